@@ -1,0 +1,31 @@
+"""The `bench` command. Each command imports what it needs when it is called, so that help starts at once."""
+
+import sys
+
+import typer
+
+from bench.errors import BadInput
+
+app = typer.Typer(
+    help="Train, score and compare lifelong generative models.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+
+
+@app.callback()
+def _group() -> None:
+    pass
+
+
+def main() -> None:
+    try:
+        app()
+    except BadInput as error:
+        for problem in error.problems:
+            print(f"error: {problem}", file=sys.stderr)
+        sys.exit(2)
+    except OSError as error:
+        print(f"error: {error}", file=sys.stderr)
+        sys.exit(1)
