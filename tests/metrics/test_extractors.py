@@ -1,0 +1,120 @@
+import pytest
+import torch
+from huggingface_hub import try_to_load_from_cache
+from torch_fidelity import feature_extractor_inceptionv3 as fidelity
+
+from bench.errors import BadInput
+from bench.metrics import extractors, load_extractor
+
+VARIABLES = {"inception-fid": extractors.FID_WEIGHTS_VARIABLE, "inception-tv": extractors.TV_WEIGHTS_VARIABLE}
+
+
+@pytest.fixture(autouse=True)
+def fresh_cache():
+    extractors._load.cache_clear()
+    yield
+    extractors._load.cache_clear()
+
+
+def images(*shape):
+    return torch.rand(shape, generator=torch.Generator().manual_seed(0))
+
+
+def test_pixels_are_area_means():
+    x = images(300, 3, 32, 32)
+    expected = x.view(300, 3, 8, 4, 8, 4).mean((3, 5)).flatten(1)
+    torch.testing.assert_close(load_extractor("pixels")(x.double()), expected)
+    assert load_extractor("pixels", "cpu") is load_extractor("pixels", torch.device("cpu"))
+
+
+def test_grey_counts_as_three_equal_channels():
+    x, extract = images(2, 1, 28, 28), load_extractor("pixels")
+    torch.testing.assert_close(extract(x), extract(x.repeat(1, 3, 1, 1)))
+
+
+@pytest.mark.parametrize(
+    ("x", "message"),
+    [
+        (2 * images(2, 3, 8, 8) - 1, "Rescale"),
+        (255 * images(2, 3, 8, 8), "Rescale"),
+        (torch.full((2, 3, 8, 8), torch.nan), "nan"),
+        (images(2, 4, 8, 8), "1 or 3 channels"),
+        (images(0, 3, 8, 8), "one or more"),
+        (images(2, 3, 8, 8).byte(), "floating-point"),
+    ],
+)
+def test_bad_images_are_refused(x, message):
+    with pytest.raises(BadInput, match=message):
+        load_extractor("pixels")(x)
+
+
+def test_an_unknown_name_gets_a_hint():
+    with pytest.raises(BadInput, match="Did you mean 'inception-tv'"):
+        load_extractor("inception_tv")
+
+
+def test_inception_fid_is_torch_fidelitys_network_on_a_local_file(tmp_path, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(fidelity, "load_state_dict_from_url", lambda *_, **__: {})
+        patch.setattr(fidelity.FeatureExtractorInceptionV3, "load_state_dict", lambda *_: None)
+        network = fidelity.FeatureExtractorInceptionV3("oracle", ["2048"])
+    for weight in network.parameters():
+        if weight.ndim == 4:
+            weight *= 6**0.5  # Keeps the signal alive through an untrained network.
+    torch.save(network.state_dict(), tmp_path / "weights.pth")
+    monkeypatch.setenv(extractors.FID_WEIGHTS_VARIABLE, str(tmp_path / "weights.pth"))
+    pixels = (256 * images(1, 3, 32, 32)).byte()
+    pixels[..., :16] = 255
+    overshooting = torch.where(pixels == 255, 1.01, pixels / 255)
+
+    state = torch.get_rng_state()
+    found = load_extractor("inception-fid")(overshooting)
+
+    assert torch.equal(torch.get_rng_state(), state)
+    expected = network(pixels)[0]
+    assert (found - expected).norm() < 1e-4 * expected.norm()
+
+
+def test_inception_tv_loads_the_published_weights(monkeypatch):
+    path = try_to_load_from_cache(extractors.TV_REPOSITORY, "model.safetensors")
+    if not isinstance(path, str):
+        pytest.skip(f"needs the weights: hf download {extractors.TV_REPOSITORY} model.safetensors")
+    monkeypatch.setenv(extractors.TV_WEIGHTS_VARIABLE, path)
+    x, state = images(2, 1, 28, 28), torch.get_rng_state()
+    extract = load_extractor("inception-tv")
+    with torch.autocast("cpu", torch.bfloat16):
+        both = extract(x)
+    assert torch.equal(torch.get_rng_state(), state)
+    assert (both.shape, both.dtype) == ((2, 2048), torch.float32)
+    torch.testing.assert_close(both[1:], extract(x[1:]), atol=1e-4, rtol=1e-4)
+
+
+class NotATensor:
+    pass
+
+
+@pytest.mark.parametrize("name", VARIABLES)
+@pytest.mark.parametrize("content", [None, b"<html>quota</html>", {"other": torch.ones(1)}, {"w": NotATensor()}])
+def test_unusable_weights_name_the_remedy(name, content, tmp_path, monkeypatch):
+    path = tmp_path / "weights.pth"
+    if isinstance(content, bytes):
+        path.write_bytes(content)
+    elif content:
+        torch.save(content, path)
+    monkeypatch.setenv(VARIABLES[name], str(path))
+    with pytest.raises(BadInput, match=f"export {VARIABLES[name]}=") as refusal:
+        load_extractor(name)
+    if isinstance(content, dict) and "w" in content:
+        assert "not a file of plain tensors" in str(refusal.value)
+
+
+@pytest.mark.parametrize("name", VARIABLES)
+def test_a_failed_download_names_the_remedy(name, monkeypatch):
+    def offline(*_, **__):
+        raise OSError("no route")
+
+    monkeypatch.delenv(VARIABLES[name], raising=False)
+    monkeypatch.setattr("huggingface_hub.hf_hub_download", offline)
+    monkeypatch.setattr("torch.hub.load_state_dict_from_url", offline)
+    with pytest.raises(BadInput, match=r"no route.*Download"):
+        load_extractor(name)
