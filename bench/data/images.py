@@ -1,0 +1,26 @@
+"""Prepared images, as the harness receives them."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+
+@dataclass(frozen=True)
+class Images:
+    pixels: np.ndarray
+    """uint8, N x C x H x W, in the dataset's order. May be a read-only memory map."""
+    labels: np.ndarray | None = None
+    """int64, on supervised sequences."""
+
+    def __len__(self) -> int:
+        return len(self.pixels)
+
+
+@dataclass(frozen=True)
+class TaskData:
+    name: str
+    train: Images
+    test: Images
+    fingerprint: str
+    """A hash of the pixels and labels above."""
+    paper_range: tuple[float, float]

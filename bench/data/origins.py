@@ -1,0 +1,131 @@
+"""Decides where each task's images come from: a substitute, the user's path, or the data folder."""
+
+import os
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import cached_property, partial
+from pathlib import Path
+
+from platformdirs import user_cache_path
+
+from bench.data.catalogue import DATASETS, how_to_get, release
+from bench.data.folders import read_folder
+from bench.data.npz import read_npz, read_omniglot_npz
+from bench.data.official import Files
+from bench.data.sources import Source, contents
+from bench.errors import BadInput, Problems, unknown
+from bench.sequence import Sequence, Task
+
+SAMPLE = "fashion-sample"
+OWN_ENTRIES = ("images.npz", "images")
+"""What `bench data add` leaves in the folder of a user's dataset."""
+
+
+def user_cache() -> Path:
+    return user_cache_path("lifelong-bench", appauthor=False)
+
+
+def default_data_dir() -> Path:
+    return Path(os.environ.get("BENCH_DATA_DIR") or user_cache()).expanduser()
+
+
+@dataclass(frozen=True)
+class Origin:
+    path: Path
+    form: str
+    """How it is read: an official dataset's name, or the kind of a user's data."""
+    reader: Callable[[Path], Source]
+    files: tuple[str, ...] = ()
+    """Every file that is read, or nothing for a folder of images, of which a task reads only its share."""
+
+    @cached_property
+    def source(self) -> Source:
+        return self.reader(self.path)
+
+    @cached_property
+    def tests_on_training_images(self) -> bool:
+        if self.form in DATASETS or self.source.test is None:
+            return False
+        train, test = contents(self.source.train), contents(self.source.test)
+        # Drawn shapes may have so few forms that all recur by chance. Then they recur within the test set too.
+        return train == test or (test.keys() <= train.keys() and len(test) == test.total())
+
+
+def own_origin(path: Path, *, as_omniglot_28: bool = False) -> Origin:
+    if path.is_dir():
+        return Origin(path, "folder", read_folder)
+    if not path.is_file():
+        raise BadInput(f"There is no folder or .npz at {path}.")
+    if as_omniglot_28:
+        return Origin(path, "npz by drawer", read_omniglot_npz, (str(path),))
+    return Origin(path, "npz", read_npz, (str(path),))
+
+
+def own_datasets(data_dir: Path) -> dict[str, Path]:
+    found = (path for entry in OWN_ENTRIES for path in sorted(data_dir.glob(f"[!.]*/{entry}")))
+    return {path.parent.name: path for path in found if path.parent.name not in DATASETS and path.exists()}
+
+
+def read_official(name: str, root: Path) -> Source:
+    try:
+        return DATASETS[name].layout.read(root)
+    except BadInput:
+        raise
+    except ValueError as error:
+        raise BadInput(f"{name} in {root} is damaged or incomplete: {error}. {how_to_get(name)}.") from None
+
+
+def _installed(dataset: str, size: int, data_dir: Path) -> Origin:
+    if dataset == SAMPLE:
+        return own_origin(Path(__file__).with_name(f"{SAMPLE}.npz"))
+    name = release(dataset, size)
+    if name not in DATASETS:
+        own = own_datasets(data_dir)
+        if name in own:
+            return own_origin(own[name])
+        raise BadInput(
+            f"{unknown('dataset', name, [*DATASETS, *own])} "
+            "For images of your own, give the task a `path`, or run `bench data add NAME PATH`."
+        )
+    root, layout = data_dir / name, DATASETS[name].layout
+    if not layout.present(root):
+        raise BadInput(
+            f"{DATASETS[name].title} is not in {root}. {how_to_get(name)}; "
+            f"or use other images with `--substitute {dataset}=PATH`."
+        )
+    files = tuple(str(root / file) for file in layout.checksums) if isinstance(layout, Files) else ()
+    return Origin(root, name, partial(read_official, name), files)
+
+
+def _origin(task: Task, size: int, data_dir: Path, substitutes: Mapping[str, Path]) -> Origin:
+    if task.dataset in substitutes:
+        path = Path(substitutes[task.dataset]).expanduser().absolute()
+        if not path.exists():
+            raise BadInput(f"--substitute {task.dataset}: there is no folder or .npz at {path}.")
+        return own_origin(path, as_omniglot_28=task.dataset == "omniglot" and size == 28)
+    if task.path and not task.path.exists():
+        raise BadInput(
+            f"Task {task.name!r}: there is no folder or .npz at {task.path}. "
+            "Its `path` is relative to the sequence file."
+        )
+    return own_origin(task.path) if task.path else _installed(task.dataset, size, data_dir)
+
+
+def locate(
+    sequence: Sequence, data_dir: Path, substitutes: Mapping[str, Path], problems: Problems
+) -> dict[Task, Origin]:
+    """The origin of each task that has one. Tasks of one dataset share it, so it is read once."""
+    shared: dict[tuple[Path, str], Origin] = {}
+    origins = {}
+    for task in sequence.tasks:
+        with problems.gather():
+            origin = _origin(task, sequence.size, Path(data_dir).expanduser().absolute(), substitutes)
+            origins[task] = shared.setdefault((origin.path, origin.form), origin)
+    return origins
+
+
+def missing(sequence: Sequence, data_dir: Path, substitutes: Mapping[str, Path]) -> list[str]:
+    """One message for each absent dataset, with the command that mends it. Reads no image and downloads nothing."""
+    problems = Problems()
+    locate(sequence, data_dir, substitutes, problems)
+    return list(dict.fromkeys(problems.found))
