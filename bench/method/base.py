@@ -1,0 +1,155 @@
+"""The class that every method extends."""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any, ClassVar
+
+import torch
+from pydantic import BaseModel, ConfigDict, PositiveInt
+from torch import Tensor, nn
+
+from bench.method.component import Component
+from bench.method.lesson import Lesson, Phase, TrainSet
+from bench.method.networks import Networks
+from bench.method.world import World
+
+Plan = dict[str, Any]
+
+
+class Settings(BaseModel):
+    """A method's typed settings. `--set NAME.KEY=VALUE` changes them."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+
+class VaeSettings(Settings):
+    importance_samples: PositiveInt | None = None
+    """K of the IWELBO to train on. None trains on the ELBO."""
+
+    def bound(self, component: Component, x: Tensor, world: World) -> Tensor:
+        if self.importance_samples is None:
+            return component.elbo(x, world.elbo_samples)
+        return component.iwelbo(x, self.importance_samples)
+
+
+class Method(nn.Module):
+    """Says what to learn; the harness does the rest.
+
+    For each task the harness calls `plan`, `grow`, `begin_task`, `phases`, trains, and calls `end_task`. Whatever must
+    outlast a task is a parameter, a buffer, or something that `grow` sets.
+    """
+
+    name: ClassVar[str]
+    version: ClassVar[int] = 1
+    """Raise it when results change, so that old runs neither resume nor share a cell with new ones."""
+    source: ClassVar[str] = ""
+    departures: ClassVar[tuple[str, ...]] = ()
+    """Choices that the source does not make. Tables show them as footnotes."""
+    presets: ClassVar[dict[str, dict[str, Any]]] = {}
+    """Further names for this class, each with its settings."""
+    own_networks: ClassVar[bool] = False
+    """It brings its own networks or schedule. Tables say so."""
+    ceiling: ClassVar[bool] = False
+    """It is given all tasks at once, and is never ranked."""
+    Settings: ClassVar[type[Settings]] = Settings
+
+    anchor: Tensor
+
+    def __init__(self, settings: Any, world: World) -> None:
+        super().__init__()
+        self.settings = settings
+        self.world = world
+        self.networks = Networks(world)
+        self.pixels = self.networks.pixels
+        self.tasks_done = 0
+        self.register_buffer("anchor", torch.empty(0))
+
+    @property
+    def device(self) -> torch.device:
+        return self.anchor.device
+
+    @classmethod
+    def refusal(cls, settings: Any, world: World) -> str | None:
+        """Why it cannot do this sequence's job, if it cannot."""
+        return "it cannot classify" if world.classes and cls.classify is Method.classify else None
+
+    @classmethod
+    def needs_features(cls, settings: Any) -> bool:
+        """Whether it calls `TrainSet.frechet_distance`, whose extractor must then load before training starts."""
+        return False
+
+    def plan(self, train: TrainSet) -> Plan:
+        """Looks at the new task and returns a JSON decision: an `action`, with any `scores` and `threshold`."""
+        return {"action": "continue"}
+
+    def grow(self, plan: Plan) -> None:
+        """Makes every structural change, from the plan alone. Loading a model replays its plans."""
+
+    def begin_task(self, train: TrainSet) -> Lesson | None:
+        """Makes data-dependent starts and says what to replay. On resuming it runs again, from the same state."""
+        return None
+
+    def phases(self) -> Sequence[Phase]:
+        """What to step for each batch, in order. Asked again after each `grow`, with fresh optimisers."""
+        raise NotImplementedError(f"{type(self).__name__} must define phases().")
+
+    def review(self) -> Plan | None:
+        """A plan to `grow` by in the middle of a task; see `Lesson.review_every`.
+
+        With `hold: n` in the plan, the task waits while the new phases take n steps, and `review` is called again.
+        """
+        return None
+
+    def end_task(self, train: TrainSet) -> None:
+        """Stores statistics of the finished task in buffers."""
+
+    def components(self) -> Sequence[Component]:
+        """The densities of the mixture that is scored."""
+        raise NotImplementedError(f"{type(self).__name__} must define components().")
+
+    def log_shares(self) -> Tensor:
+        """The logarithm of each component's weight."""
+        count = len(self.components())
+        return torch.full((count,), -math.log(count), device=self.device)
+
+    def choose(self, x: Tensor) -> Tensor:
+        """The index of the component that handles each image."""
+        components = self.components()
+        if len(components) == 1:
+            return torch.zeros(len(x), dtype=torch.long, device=x.device)
+        return (torch.stack([component.elbo(x) for component in components], 1) + self.log_shares()).argmax(1)
+
+    def reconstruct(self, x: Tensor, sampled: bool = False, chosen: Tensor | None = None) -> Tensor:
+        """`chosen` is `choose(x)`, where the caller has it."""
+        chosen = self.choose(x) if chosen is None else chosen
+        return self._routed(chosen, torch.empty_like(x), lambda part, rows: part.reconstruct(x[rows], sampled))
+
+    def rate(self, x: Tensor, chosen: Tensor | None = None) -> Tensor:
+        """Nats that the latent and the choice of component cost."""
+        chosen = self.choose(x) if chosen is None else chosen
+        rates = self._routed(chosen, x.new_empty(len(x)), lambda part, rows: part.rate(x[rows]))
+        return rates - self.log_shares()[chosen]
+
+    def sample(self, count: int) -> Tensor:
+        chosen = torch.multinomial(self.log_shares().exp(), count, replacement=True)
+        images = torch.empty(count, *self.world.shape, device=self.device)
+        return self._routed(chosen, images, lambda part, rows: part.sample(len(rows)))
+
+    def classify(self, x: Tensor) -> Tensor:
+        """Class logits, on a supervised sequence."""
+        raise NotImplementedError(f"{type(self).__name__} cannot classify.")
+
+    def generators(self) -> Sequence[Callable[[int], Tensor]]:
+        """One sampler for each expert. They fill the sample grid, and their number is the `components` cost."""
+        return [component.sample for component in self.components()]
+
+    def deployed(self) -> nn.Module | None:
+        """The part that is evaluated, where that is not the whole: a student."""
+        return None
+
+    def _routed(self, chosen: Tensor, result: Tensor, work: Callable[[Component, Tensor], Tensor]) -> Tensor:
+        for index, component in enumerate(self.components()):
+            rows = (chosen == index).nonzero()[:, 0]
+            if len(rows):
+                result[rows] = work(component, rows).to(result.dtype)
+        return result

@@ -1,0 +1,114 @@
+"""One density over images. A method is a mixture of one or more."""
+
+import math
+from abc import ABC, abstractmethod
+
+import torch
+from torch import Tensor, nn
+
+from bench.method.gaussian import Gaussian, standard_log_density
+from bench.method.networks import Networks
+from bench.method.pixels import Pixels
+
+
+def log_mean_exp(values: Tensor) -> Tensor:
+    """Over the first axis."""
+    return values.logsumexp(0) - math.log(len(values)) if len(values) > 1 else values[0]
+
+
+class Component(ABC):
+    noise_size: int
+    """Standard normal numbers that one importance sample needs; 0 for an exact density."""
+
+    @abstractmethod
+    def log_weights(self, x: Tensor, noise: Tensor) -> Tensor:
+        """log p(x, z) - log q(z | x), as K x N, for the z that `noise` (K x N or 1 x noise_size) draws from q.
+
+        For every image, the mean of exp(log_weights) over the noise must be p(x).
+        """
+
+    @abstractmethod
+    def sample(self, count: int) -> Tensor:
+        """Images like those of the training set."""
+
+    def reconstruct(self, x: Tensor, sampled: bool = False) -> Tensor:
+        """The mean image given the posterior's mean or, if `sampled`, given one draw from it."""
+        raise NotImplementedError(f"{type(self).__name__} cannot reconstruct images.")
+
+    def rate(self, x: Tensor) -> Tensor:
+        """KL(q(z | x) || p(z)) for each image."""
+        raise NotImplementedError(f"{type(self).__name__} has no rate.")
+
+    def noise(self, x: Tensor, samples: int) -> Tensor:
+        return torch.randn(samples, len(x), self.noise_size, device=x.device)
+
+    def elbo(self, x: Tensor, samples: int = 1) -> Tensor:
+        return self.log_weights(x, self.noise(x, samples)).mean(0)
+
+    def iwelbo(self, x: Tensor, samples: int) -> Tensor:
+        return log_mean_exp(self.log_weights(x, self.noise(x, samples)))
+
+
+class GaussianComponent(Component):
+    """A VAE with a diagonal Gaussian posterior and the prior N(prior_mean, I)."""
+
+    pixels: Pixels
+    latent: int
+    device: torch.device
+    prior_mean: float = 0.0
+
+    @abstractmethod
+    def encode(self, x: Tensor) -> Gaussian: ...
+
+    @abstractmethod
+    def decode(self, z: Tensor) -> Tensor:
+        """Raw pixel outputs for N x latent."""
+
+    def log_likelihood_given(self, x: Tensor, z: Tensor) -> Tensor:
+        """log p(x | z), for z of K x N x latent."""
+        return self.pixels.log_prob(self.decode(z.flatten(0, 1)).unflatten(0, z.shape[:2]), x)
+
+    def log_weights(self, x: Tensor, noise: Tensor) -> Tensor:
+        posterior = self.encode(x)
+        z = posterior.draw(noise)
+        prior = standard_log_density(z - self.prior_mean if self.prior_mean else z)
+        return self.log_likelihood_given(x, z) + prior - posterior.log_density_of_draw(noise)
+
+    def elbo(self, x: Tensor, samples: int = 1) -> Tensor:
+        return self.elbo_under(self.encode(x), x, samples)
+
+    def elbo_under(self, posterior: Gaussian, x: Tensor, samples: int = 1) -> Tensor:
+        fit = self.log_likelihood_given(x, posterior.draw(self.noise(x, samples)))
+        return (fit.mean(0) if samples > 1 else fit[0]) - posterior.kl(self.prior_mean)
+
+    def reconstruct(self, x: Tensor, sampled: bool = False) -> Tensor:
+        posterior = self.encode(x)
+        z = posterior.draw(torch.randn_like(posterior.mean)) if sampled else posterior.mean
+        return self.pixels.mean(self.decode(z))
+
+    def rate(self, x: Tensor) -> Tensor:
+        return self.encode(x).kl(self.prior_mean)
+
+    def sample(self, count: int) -> Tensor:
+        return self.pixels.draw(self.decode(torch.randn(count, self.latent, device=self.device) + self.prior_mean))
+
+
+class Vae(nn.Module, GaussianComponent):
+    """The sequence's VAE, or one with another encoder (to a `Gaussian`) or decoder (to raw pixel outputs)."""
+
+    def __init__(self, networks: Networks, encoder: nn.Module | None = None, decoder: nn.Module | None = None) -> None:
+        super().__init__()
+        self.pixels = networks.pixels
+        self.latent = self.noise_size = networks.world.latent
+        self.encoder = networks.encoder() if encoder is None else encoder
+        self.decoder = networks.decoder() if decoder is None else decoder
+
+    @property
+    def device(self) -> torch.device:  # type: ignore[override]
+        return next(self.decoder.parameters()).device
+
+    def encode(self, x: Tensor) -> Gaussian:
+        return self.encoder(x)
+
+    def decode(self, z: Tensor) -> Tensor:
+        return self.decoder(z)

@@ -1,0 +1,149 @@
+"""The Dynamic Teacher-Student network: a growing set of GANs teaches one small VAE."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any, ClassVar, Literal
+
+import torch
+from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
+from torch import Tensor, nn
+
+from bench.method import (
+    NOISE_INPUTS,
+    Batch,
+    Examples,
+    Lesson,
+    Phase,
+    Plan,
+    Settings,
+    Student,
+    TeacherStudent,
+    TrainSet,
+    World,
+    critic_loss,
+    draw_in_blocks,
+    equal_shares,
+    gan_adam,
+    mean_in_blocks,
+)
+
+REPLAY_IMAGES = 50_000
+
+
+class DtsSettings(Settings):
+    score: Literal["kfd", "nll"] = "kfd"
+    threshold: NonNegativeFloat | None = None
+    """`hold` of Eq. 5. None takes the sequence's."""
+    select: Literal["lowest", "sample"] = "lowest"
+    """Which expert to reuse. `sample` is Eq. 6."""
+    reuse_epochs: PositiveInt | None = None
+    conditional_prior: bool = True
+    disentangle: bool = False
+    """Train the student on Eq. 17."""
+    capacity_weight: PositiveFloat = 4
+    first_capacity: NonNegativeFloat = 0.5
+    last_capacity: NonNegativeFloat = 25
+
+
+class Dts(TeacherStudent):
+    name = "d-ts-kfd"
+    source = "Ye and Bors, Dynamic Self-Supervised Teacher-Student Network Learning, TPAMI 2023"
+    departures = (
+        "The gradient penalty takes each sample's whole gradient norm, and KFD squares the distance between means.",
+        "The NLL score compares the student's mean negative ELBO under the expert that its head infers.",
+    )
+    Settings = DtsSettings
+    presets: ClassVar[dict[str, dict[str, Any]]] = {
+        "d-ts-nll": {"score": "nll"},
+        "d-ts-kfd-fast": {"reuse_epochs": 5},
+        "d-ts-kfd-noprior": {"conditional_prior": False},
+    }
+
+    def __init__(self, settings: DtsSettings, world: World) -> None:
+        super().__init__(settings, world)
+        self.experts = nn.ModuleList()
+        self.critic = self.networks.critic()
+        self.student = Student(self.networks, settings.conditional_prior)
+        self.active = 0
+        self.reusing = False
+
+    @classmethod
+    def needs_features(cls, settings: DtsSettings) -> bool:
+        return settings.score == "kfd"
+
+    def generate(self, expert: int, count: int) -> Tensor:
+        return self.pixels.draw(self.experts[expert](torch.randn(count, NOISE_INPUTS, device=self.device)))
+
+    def recall(self, expert: int, count: int) -> Examples:
+        return Examples(self.generate(expert, count))
+
+    def generators(self) -> Sequence[Callable[[int], Tensor]]:
+        return [partial(self.generate, expert) for expert in range(len(self.experts))]
+
+    def discrepancies(self, train: TrainSet) -> list[float]:
+        """The knowledge discrepancy score between each expert and the task: Eq. 3 or 4."""
+        drawn = (draw_in_blocks(generate, self.world.kds_images) for generate in self.generators())
+        if self.settings.score == "kfd":
+            return [train.frechet_distance(images) for images in drawn]
+        on_task = mean_in_blocks(self.student.elbo, train.take(self.world.kds_images).images)
+        return [abs(mean_in_blocks(self.student.elbo, images) - on_task) for images in drawn]
+
+    def plan(self, train: TrainSet) -> Plan:
+        """Eq. 5 and 6."""
+        if not self.experts:
+            return {"action": "expand", "expert": 0}
+        scores, threshold = self.discrepancies(train), self.settings.threshold
+        threshold = self.world.thresholds[self.settings.score] if threshold is None else threshold
+        test = {"scores": scores, "threshold": threshold}
+        if min(scores) > threshold:
+            return {"action": "expand", "expert": len(self.experts), **test}
+        closeness = 1 / torch.tensor(scores).clamp_min(1e-12)
+        expert = closeness.argmax() if self.settings.select == "lowest" else closeness.multinomial(1)
+        return {"action": "reuse", "expert": int(expert), **test}
+
+    def grow(self, plan: Plan) -> None:
+        self.active, self.reusing = plan["expert"], plan["action"] == "reuse"
+        if not self.reusing:
+            self.experts.append(self.networks.decoder(NOISE_INPUTS))
+            if self.active:
+                self.student.add_code()
+
+    def begin_task(self, train: TrainSet) -> Lesson:
+        self.task = train
+        if not self.tasks_done:
+            self.networks.start_at_mean(self.student.decoder, train.mean())
+        if not self.reusing:
+            self.networks.start_at_mean(self.experts[self.active], train.mean())
+            return Lesson()
+        epochs = min(self.settings.reuse_epochs or self.world.epochs, self.world.epochs)
+        return Lesson(partial(self.recall, self.active), self.world.scaled(REPLAY_IMAGES), epochs)
+
+    def critic_loss(self, batch: Batch) -> Tensor:
+        return critic_loss(self.critic, batch.images, self.generate(self.active, len(batch.images)))
+
+    def expert_loss(self, batch: Batch) -> Tensor:
+        return -self.critic(self.generate(self.active, len(batch.images))).float().mean()
+
+    def student_batch(self, batch: Batch) -> Examples:
+        """Equal shares from each expert and the real task, with each row's expert for its code."""
+        if not self.tasks_done:
+            return Examples(batch.images, batch.labels, torch.zeros_like(batch.step).expand(len(batch.images)))
+        experts = [partial(self.recall, expert) for expert in range(len(self.experts))]
+        images, labels, source = equal_shares([*experts, self.task.draw], len(batch.images))
+        assert source is not None
+        return Examples(images, labels, source.where(source < len(experts), self.active))
+
+    def student_loss(self, batch: Batch) -> Tensor:
+        images, _, codes = self.student_batch(batch)
+        assert codes is not None
+        if not self.settings.disentangle:
+            return self.student.loss(images, codes)
+        first, last = self.settings.first_capacity, self.settings.last_capacity
+        return self.student.loss(images, codes, first + (last - first) * batch.progress, self.settings.capacity_weight)
+
+    def phases(self) -> list[Phase]:
+        return [
+            Phase("critic", self.critic.parameters(), self.critic_loss, gan_adam(self.world), compile=False),
+            Phase("expert", self.experts[self.active].parameters(), self.expert_loss, gan_adam(self.world)),
+            Phase("student", self.student.parameters(), self.student_loss),
+        ]
