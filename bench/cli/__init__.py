@@ -4,6 +4,8 @@ import sys
 
 import typer
 
+from bench.cli import data
+from bench.cli.kernels import kernels
 from bench.errors import BadInput
 
 app = typer.Typer(
@@ -12,6 +14,8 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
+app.command()(kernels)
+app.add_typer(data.app, name="data")
 
 
 @app.callback()

@@ -37,9 +37,12 @@ class Files:
     def present(self, root: Path) -> bool:
         return all((root / name).is_file() for name in self.checksums)
 
-    def read(self, root: Path) -> Source:
+    def check(self, root: Path) -> None:
         if wrong := [name for name, checksum in self.checksums.items() if not matches(root / name, checksum)]:
             raise ValueError(f"the checksum of {', '.join(wrong)} is not the official one")
+
+    def read(self, root: Path) -> Source:
+        self.check(root)
         return self.reader(root)
 
 
@@ -83,6 +86,9 @@ class Tree:
             return root.is_dir() and all(any(walk(folder)) for folder in self.find(root))
         except ValueError:
             return False
+
+    def check(self, root: Path) -> None:
+        self.read(root)
 
     def read(self, root: Path) -> Source:
         train, *test = (

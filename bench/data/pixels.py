@@ -16,10 +16,7 @@ def to_bytes(values: np.ndarray) -> np.ndarray:
     """uint8 from 16-bit values, from floats and booleans in [0, 1], or from other integers in [0, 255]."""
     if values.dtype == np.uint8:
         return values
-    if values.dtype.kind == "u" and values.dtype.itemsize == 2:
-        peak = 65535
-    else:
-        peak = 1 if values.dtype.kind in "fb" else 255
+    peak = 1 if values.dtype.kind in "fb" else 65535 if values.dtype.name == "uint16" else 255
     low, high = values.min(), values.max()
     if not 0 <= low <= high <= peak:
         raise ValueError(f"{values.dtype} pixels must lie in [0, {peak}], and these reach from {low} to {high}")
