@@ -9,7 +9,6 @@ from pathlib import Path
 
 import torch
 import torch.nn.functional as F
-from safetensors import SafetensorError
 from safetensors.torch import load_file
 from torch import Tensor, nn
 
@@ -23,7 +22,6 @@ TV_WEIGHTS_VARIABLE = "BENCH_INCEPTION_TV_WEIGHTS"
 TV_REPOSITORY = "timm/inception_v3.tv_in1k"
 POOLED_SIDE = 8
 OVERSHOOT = 0.05  # Rounding and resampling leave [0, 1] by a little; images in [-1, 1] or [0, 255] by far more.
-UNREADABLE = (OSError, RuntimeError, ValueError, TypeError, KeyError, EOFError, pickle.PickleError, SafetensorError)
 
 
 def load_extractor(name: str, device: torch.device | str = "cpu") -> Extractor:
@@ -74,7 +72,7 @@ def _inception_tv(device: torch.device) -> Extractor:
             os.environ.get(TV_WEIGHTS_VARIABLE) or hf_hub_download(TV_REPOSITORY, "model.safetensors")
         )
         network.load_state_dict({key: value for key, value in weights.items() if not key.startswith("AuxLogits.")})
-    except UNREADABLE as error:
+    except Exception as error:  # The hub's HTTP client and the readers of weights share no base class.
         source = f"model.safetensors from https://huggingface.co/{TV_REPOSITORY}"
         raise _unavailable("inception-tv", error, source, TV_WEIGHTS_VARIABLE) from error
     network.fc = nn.Identity()
@@ -102,7 +100,7 @@ def _inception_fid(device: torch.device) -> Extractor:
         torch.save(weights, tensors_only)
         tensors_only.seek(0)
         network = FeatureExtractorInceptionV3("inception-v3-compat", ["2048"], tensors_only)
-    except UNREADABLE as error:
+    except Exception as error:
         raise _unavailable("inception-fid", error, URL_INCEPTION_V3, FID_WEIGHTS_VARIABLE) from error
     network.to(device, memory_format=torch.channels_last)
     return lambda images: network((255 * images).round().to(torch.uint8))[0]
@@ -119,9 +117,9 @@ def _read_weights(file: str) -> dict[str, Tensor]:
 
 
 def _unavailable(name: str, error: Exception, source: str, variable: str) -> BadInput:
-    cause = str(error).partition("\n")[0]
+    cause = str(error).partition("\n")[0].rstrip(".:")
     return BadInput(
-        f"The feature extractor {name!r} cannot be loaded: {cause} "
+        f"The feature extractor {name!r} cannot be loaded: {cause}. "
         f"Download {source} and run `export {variable}=PATH`, or choose the extractor 'pixels', "
         "which needs no download and has a scale of its own."
     )

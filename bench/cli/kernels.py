@@ -1,0 +1,81 @@
+"""`bench kernels`."""
+
+import sys
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from bench.errors import BadInput, Problems
+
+
+class Size(StrEnum):
+    small = "small"
+    large = "large"
+
+
+def kernels(
+    names: Annotated[
+        list[str] | None, typer.Argument(help="Only the kernels whose name starts with one of these.")
+    ] = None,
+    size: Annotated[Size | None, typer.Option(case_sensitive=False, help="Only this size.")] = None,
+    device: Annotated[str, typer.Option(help="auto, cpu or cuda.")] = "auto",
+    seconds: Annotated[
+        float | None,
+        typer.Option(min=0, help="Time a case for up to this long, and for 3 rounds at least: 4 s, or 1 s on a GPU."),
+    ] = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print a JSON list, one line a case.")] = False,
+    save: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Keep the ratios as this hardware's baseline.")
+    ] = None,
+    compare: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Exit with 1 if a ratio has fallen below this baseline's.")
+    ] = None,
+    baselines: Annotated[Path | None, typer.Option(help="Their folder. By default, in the user's data folder.")] = None,
+    list_cases: Annotated[bool, typer.Option("--list", help="Name the cases and their references.")] = False,
+) -> None:
+    """Check and time each hot path beside its reference."""
+    import torch
+    from platformdirs import user_data_path
+
+    from bench.kernels.baseline import add_to_baseline, baseline_path, read_baseline
+    from bench.kernels.hardware import hardware_name
+    from bench.kernels.results import describe
+    from bench.kernels.suite import run_cases, select
+
+    target = torch.device("cpu" if device == "auto" else device)
+    hardware = hardware_name(target)
+    folder = baselines or user_data_path("lifelong-bench") / "kernels"
+    problems, baseline, destination = Problems(), None, None
+    with problems.gather():
+        cases = select(names or [], size, target)
+    with problems.gather():
+        if compare is not None:
+            baseline = read_baseline(baseline_path(folder, hardware, compare))
+    with problems.gather():
+        if save is not None and (destination := baseline_path(folder, hardware, save)).exists():
+            read_baseline(destination)
+    problems.report()
+    if list_cases:
+        print("\n".join(f"{case.name:<28}{case.reference}" for case in cases))
+        return
+    if baseline is not None and not any(case.name in baseline for case in cases):
+        raise BadInput(f"The baseline {compare!r} has none of these cases. Add them with --save {compare}.")
+    if seconds is None:
+        seconds = 1 if target.type == "cuda" else 4
+
+    print(f"Timing {len(cases)} cases on {hardware}", file=sys.stderr)
+    failed = []
+    for number, result in enumerate(run_cases(cases, target, seconds, baseline), start=1):
+        opening, ending = "[" if number == 1 else " ", "]" if number == len(cases) else ","
+        print(opening + result.model_dump_json() + ending if as_json else describe(result), flush=True)
+        if not result.sound or result.regressed:
+            failed.append(result.case)
+        elif destination:
+            add_to_baseline(destination, result)
+    if destination and len(failed) < len(cases):
+        print(f"Saved {len(cases) - len(failed)} cases in {destination}", file=sys.stderr)
+    if failed:
+        print(f"Failed, disagreed or regressed: {', '.join(failed)}", file=sys.stderr)
+        raise typer.Exit(1)

@@ -1,0 +1,58 @@
+"""What a kernel's benchmark is made of."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+import torch
+from torch import Tensor
+
+
+@dataclass(frozen=True)
+class Side:
+    """One way to do a kernel's work."""
+
+    run: Callable[[], Any]
+    """What is timed."""
+    answer: Callable[[], Tensor] | None = None
+    """What is compared with the reference's answer, once and before any `run`. By default, what `run` returns."""
+    tolerance: float = 0.0
+    """How far a fast side's answer may lie from the reference's."""
+    share: float = 1.0
+    """The part of the kernel's work that one `run` does. A slow loop over images is timed on some and scaled."""
+    uses_numpy: bool = False
+
+
+def largest_difference(found: Tensor, expected: Tensor) -> float:
+    return float((found - expected).abs().max())
+
+
+def relative_difference(found: Tensor, expected: Tensor) -> float:
+    return float((found - expected).norm() / expected.norm())
+
+
+@dataclass(frozen=True)
+class Contest:
+    """A kernel's inputs, bound to the reference and to the product's path in each precision that it offers."""
+
+    work: str
+    reference: Side
+    fast: dict[str, Side]
+    """By the name of the products' dtype. The default precision comes first."""
+    difference: Callable[[Tensor, Tensor], float] = largest_difference
+    flops: float | None = None
+    """Of the matrix products and convolutions that the work needs, where they are what bounds it."""
+    notes: dict[str, object] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Case:
+    kernel: str
+    size: str
+    reference: str
+    build: Callable[[torch.device], Contest]
+    gpu_only: bool = False
+
+    @property
+    def name(self) -> str:
+        return f"{self.kernel}/{self.size}"
