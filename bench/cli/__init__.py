@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from bench.cli import data
+from bench.cli import data, results
 from bench.cli.kernels import kernels
 from bench.errors import BadInput
 
@@ -14,6 +14,10 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
+app.command()(results.table)
+app.command()(results.export)
+app.command()(results.reproduce)
+app.command()(results.report)
 app.command()(kernels)
 app.add_typer(data.app, name="data")
 

@@ -1,9 +1,10 @@
 """One table model, written for a terminal, Markdown, LaTeX or a spreadsheet. Every name stays text."""
 
 import re
+import shutil
 import textwrap
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from tabulate import tabulate
@@ -99,9 +100,28 @@ def _grid(table: Table, style: str, escape: Callable[[str], str], marks: dict[Ma
 
 
 def _terminal(table: Table) -> str:
+    width = shutil.get_terminal_size(fallback=(10_000, 24)).columns
+    notes = "\n".join(
+        textwrap.fill(one_line(note), min(width, 120), subsequent_indent="  ", break_on_hyphens=False)
+        for note in table.footnotes("Star", "Tilde")
+    )
+    return "\n\n".join(filter(None, [one_line(table.title), *_fit(table, width), notes]))
+
+
+def _fit(table: Table, width: int) -> list[str]:
+    """A table wider than the terminal continues below, with its labels repeated."""
+    labels, count = table.label_columns, len(table.header)
     grid = _grid(table, "simple", one_line, {"best": "* {}", "tied": "~ {}", "untested": "? {}"})
-    notes = [textwrap.fill(one_line(note), 120, subsequent_indent="  ") for note in table.footnotes("Star", "Tilde")]
-    return "\n".join([one_line(table.title), "", grid, *([""] if notes else []), *notes])
+    rule = grid.splitlines()[1]
+    fitting = max(sum(dashes.end() <= width for dashes in re.finditer("-+", rule)), labels + 1)
+    if fitting >= count:
+        return [grid]
+
+    def part(columns: list[int]) -> list[str]:
+        rows = [[row[index] for index in columns] for row in table.rows]
+        return _fit(replace(table, header=[table.header[index] for index in columns], rows=rows), width)
+
+    return part([*range(fitting)]) + part([*range(labels), *range(fitting, count)])
 
 
 # An underscore inside a word is plain text in Markdown, so `ll_task` needs no backslash.
@@ -120,7 +140,7 @@ def _markdown(table: Table) -> str:
 
 
 _LATEX = {
-    **{letter: "\\" + letter for letter in "_%&#${}"},
+    **{letter: "\\" + letter for letter in "_%&#{}"},
     # After a row's \\ these would be read as its options.
     **{letter: f"{{{letter}}}" for letter in "[]*"},
     **{letter: letter for letter in "àáâãäåæçèéêëìíîïñòóôõöøùúûüýÿßÀÁÂÃÄÅÆÇÈÉÊËÌÍÎÏÑÒÓÔÕÖØÙÚÛÜÝ"},
@@ -130,7 +150,8 @@ _LATEX = {
     "<": r"\textless{}",
     ">": r"\textgreater{}",
     "|": r"\textbar{}",
-    "`": r"\textasciigrave{}",
+    "`": "{`}",
+    "$": r"{\char36}",  # \$ would bring in a bitmap font
     '"': r"\texttt{\char34}",
     "±": r"$\pm$",
     "≥": r"$\geq$",

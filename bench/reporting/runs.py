@@ -1,6 +1,7 @@
 """Finds runs, and decides which may share a cell (an entry) and which a ranking."""
 
 import json
+import math
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterable, Mapping
 from dataclasses import dataclass
@@ -26,6 +27,8 @@ def find_runs(*folders: str | PathLike[str], allow_none: bool = False) -> list[t
     if not found and not allow_none:
         places = ", ".join(map(str, folders)) or "no folder"
         raise BadInput(f"No {RECORD_FILE} under {places}. Give the folder that `bench run --out` wrote.")
+    if damaged := [folder for folder, record in found if not math.isfinite(sum(row[3] for row in record.measurements))]:
+        raise BadInput(*(f"{folder / RECORD_FILE} is damaged: a measurement is not finite." for folder in damaged))
     copies = group(found, lambda pair: pair[1].run)
     return [max(copies[run], key=lambda pair: _progress(pair[1])) for run in sorted(copies)]
 
@@ -48,7 +51,7 @@ def group(items: Iterable[Item], key: Callable[[Item], Key]) -> dict[Key, list[I
 def setting_text(value: Any) -> str:
     if isinstance(value, list | tuple):
         return ",".join(map(setting_text, value))
-    return value if isinstance(value, str) else json.dumps(value)
+    return value if isinstance(value, str) else json.dumps(value).removesuffix(".0")
 
 
 def assignments(settings: Mapping[str, Any], separator: str = ", ") -> str:

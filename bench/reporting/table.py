@@ -4,6 +4,8 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
+from rich import filesize
+
 from bench.errors import BadInput, unknown
 from bench.records import Record
 from bench.reporting import seeds
@@ -11,7 +13,8 @@ from bench.reporting.formats import Cell, Table, write
 from bench.reporting.quantities import COSTS, QUALITY, UNRANKED, Direction, arrow, quantity
 from bench.reporting.runs import Entry, Ranking, Score, assignments, group, overrides, rankings
 
-GAP = "--"
+GAP = "-"
+_COST_HEADINGS = {"stored_bytes": "stored", "train_seconds": "train (s)"}
 
 
 class Column(NamedTuple):
@@ -19,6 +22,10 @@ class Column(NamedTuple):
     score: Score
     direction: Direction
     spread: bool = True
+
+    @property
+    def heading(self) -> str:
+        return self.name + arrow(self.direction) if self.spread else _COST_HEADINGS.get(self.name, self.name)
 
 
 def render(records: list[Record], format: str = "terminal", metric: str | None = None, departures: bool = True) -> str:
@@ -84,7 +91,7 @@ def score_table(title: str, entries: Sequence[Entry], columns: Sequence[Column],
             row.append(_score_cell(values, column, len(entry.done), mark) if values else Cell(GAP))
             if values:
                 fields |= _score_fields(values, column, mark)
-    header = ["method", "seeds", *(column.name + arrow(column.direction) for column in columns)]
+    header = ["method", "seeds", *(column.heading for column in columns)]
     return Table(title, header, rows, _notes(entries, columns), data)
 
 
@@ -95,8 +102,14 @@ def _seed_cell(entry: Entry) -> Cell:
 
 def _score_cell(values: seeds.BySeed, column: Column, finished: int, mark: seeds.Mark) -> Cell:
     spec, mean = quantity(column.score.metric).spec, seeds.mean(values)
-    text = seeds.describe(values, spec) if column.spread else format(mean, spec)
+    text = seeds.describe(values, spec) if column.spread else _cost_text(column.score.metric, mean)
     return Cell(text if len(values) == finished else f"{text} (n={len(values)})", mean, mark)
+
+
+def _cost_text(metric: str, value: float) -> str:
+    if metric == "stored_bytes":
+        return filesize.decimal(round(value))
+    return format(value, quantity(metric).spec)
 
 
 def _identity(title: str, entry: Entry) -> dict[str, Any]:

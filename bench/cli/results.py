@@ -1,0 +1,169 @@
+"""The commands that read records: `bench table`, `export`, `reproduce` and `report`."""
+
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from bench.errors import BadInput, Problems
+
+RUNS, RESULTS = Path("runs"), Path("results")
+
+Folders = Annotated[
+    list[Path] | None, typer.Argument(help="Folders of runs, searched at any depth and merged. Default: runs.")
+]
+Format = Annotated[str, typer.Option("--format", help="terminal, md, latex or csv.")]
+Standalone = Annotated[bool, typer.Option("--standalone", help="Print a whole LaTeX document, ready for pdflatex.")]
+
+
+def _say(message: str) -> None:
+    from bench.reporting.formats import one_line
+
+    print(one_line(message), file=sys.stderr)
+
+
+def _format(name: str, standalone: bool) -> str:
+    from bench.reporting.formats import check_format
+
+    name = check_format(name)
+    if standalone and name != "latex":
+        raise BadInput("--standalone makes a LaTeX document: add `--format latex`.")
+    return name
+
+
+def _print(text: str, standalone: bool) -> None:
+    from bench.reporting.formats import latex_document
+
+    print(latex_document(text) if standalone else text)
+
+
+def table(
+    folders: Folders = None,
+    format: Format = "terminal",
+    metric: Annotated[str | None, typer.Option(help="Show this metric task by task.")] = None,
+    sweep: Annotated[
+        str | None, typer.Option(help="Lay the values of one setting side by side, such as degm.threshold or order.")
+    ] = None,
+    departures: Annotated[bool, typer.Option(help="Footnote where each method departs from its source.")] = True,
+    standalone: Standalone = False,
+) -> None:
+    """Compare methods: means and intervals over seeds, with the best marked, and costs."""
+    from bench.reporting.formats import write
+    from bench.reporting.runs import load_records
+    from bench.reporting.sweep import sweep_tables
+    from bench.reporting.table import render
+
+    problems = Problems()
+    with problems.gather():
+        format = _format(format, standalone)
+    with problems.gather():
+        records = load_records(*folders or [RUNS])
+    problems.report()
+    metric = metric and metric.lower()
+    if sweep is None:
+        _print(render(records, format, metric, departures), standalone)
+    else:
+        _print(write(sweep_tables(records, sweep.lower(), metric), format), standalone)
+
+
+def export(folders: Folders = None) -> None:
+    """Print every measurement as one row of CSV."""
+    from bench.reporting.export import export_csv
+    from bench.reporting.runs import load_records
+
+    records = load_records(*folders or [RUNS])
+    sys.stdout.write(export_csv(records))
+    for record in records:
+        if record.status != "done":
+            _say(f"warning: {record.run} is {record.status}, so its rows are incomplete.")
+
+
+def reproduce(
+    table: Annotated[
+        str | None, typer.Argument(help="A table such as degm-1, or all. Without it: how much of each is covered.")
+    ] = None,
+    results: Annotated[
+        list[Path] | None, typer.Option(help="A folder of runs; may be repeated. Default: results and runs.")
+    ] = None,
+    format: Format = "terminal",
+    standalone: Standalone = False,
+    run: Annotated[bool, typer.Option("--run", help="First train what the table lacks, at the paper budget.")] = False,
+    seeds: Annotated[str, typer.Option(help="With --run: the seeds that each cell should have.")] = "0",
+    device: Annotated[str, typer.Option(help="With --run: auto, cpu or cuda.")] = "auto",
+    data_dir: Annotated[Path | None, typer.Option(help="With --run: the data folder.")] = None,
+    out: Annotated[
+        Path | None, typer.Option(help="With --run: where new runs go. Default: the first --results, else runs.")
+    ] = None,
+) -> None:
+    """Print the papers' tables with our values, the gaps and a verdict on each cell."""
+    import bench
+    from bench.reporting.formats import write
+    from bench.reporting.published import cells_of
+    from bench.reporting.reproduce import coverage, panels
+    from bench.reporting.runs import load_records
+    from bench.reporting.verdicts import Comparison, compare, missing
+
+    out = out or (results[0] if results else RUNS)
+
+    def read() -> list[Comparison]:
+        given = [folder for folder in results or [] if not run or folder != out]
+        present = [folder for folder in ([out] if results else [RESULTS, RUNS, out]) if folder.is_dir()]
+        records = load_records(*dict.fromkeys(given + present), allow_none=True)
+        if not records and not run:
+            _say("No runs found. Name their folder with --results.")
+        return compare(cells_of(table or "all"), records)
+
+    problems = Problems()
+    with problems.gather():
+        format = _format(format, standalone)
+    with problems.gather():
+        comparisons = read()
+    if run and table is None:
+        problems.add("Name the table to train for, such as `bench reproduce degm-1 --run`, or `all`.")
+    if not all(seed.strip().isdecimal() for seed in seeds.split(",")):
+        problems.add(f"--seeds takes whole numbers such as 0,1,2, not {seeds!r}.")
+    problems.report()
+
+    trained = []
+    if run:
+        batches = missing(comparisons, [int(seed) for seed in seeds.split(",")])
+        _say(f"{sum(len(batch.methods) * len(batch.seeds) for batch in batches)} runs are missing.")
+        for batch in batches:
+            # A sequence whose data are absent is refused before it trains, and does not hold up the others.
+            with problems.gather():
+                trained += bench.run(
+                    sequence=batch.sequence,
+                    methods=batch.methods,
+                    seeds=batch.seeds,
+                    budget="paper",
+                    device=device,
+                    data_dir=data_dir,
+                    out=out,
+                    set=batch.settings,
+                )
+        comparisons = read()
+    _print(write(panels(comparisons) if table else [coverage(comparisons)], format), standalone)
+    problems.report()
+    if any(record.status != "done" for record in trained):
+        raise typer.Exit(1)
+
+
+def report(
+    folders: Folders = None,
+    out: Annotated[Path, typer.Option(help="The site's folder: new, empty, or an earlier report.")] = Path("site"),
+    readme: Annotated[bool, typer.Option("--readme", help="Write the folder's README.md in place of a site.")] = False,
+) -> None:
+    """Build a static site of leaderboards, figures and settings that opens offline."""
+    from bench.reporting.runs import find_runs
+
+    folders = folders or [RUNS]
+    if readme:
+        from bench.reporting.readme import write_readme
+
+        for folder in folders:
+            print(write_readme(folder))
+    else:
+        from bench.reporting.site import build_site
+
+        print(build_site(find_runs(*folders), out, _say))

@@ -1,0 +1,112 @@
+"""Runs that differ in one setting, side by side. They are not ranked, since their conditions may differ."""
+
+import json
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from bench.errors import BadInput, unknown
+from bench.records import Record
+from bench.reporting.formats import Cell, Table
+from bench.reporting.runs import Ranking, conditions, entries, group, heading, method_label, overrides, setting_text
+from bench.reporting.table import check_metric, choose_columns, score_table
+
+_CHANGE_THE_DATA = ("train_limit", "test_limit", "split")
+
+
+@dataclass
+class Sweep(Ranking):
+    setting: str
+
+    def value(self, record: Record) -> Any:
+        return _value(record, self.setting)
+
+    def series(self, record: Record) -> str:
+        """The method, with whatever else was changed."""
+        return method_label(record, without=_spellings(record, self.setting))
+
+    @property
+    def varies(self) -> bool:
+        return len({setting_text(self.value(entry.first)) for entry in self.entries}) > 1
+
+
+def _spellings(record: Record, setting: str) -> list[str]:
+    """The record's overrides that the user means: `threshold` is also `degm.threshold`."""
+    if setting in record.protocol:
+        return [setting] if setting in record.settings else []
+    return [key for key in record.settings if setting in (key, key.rpartition(".")[2])]
+
+
+def _value(record: Record, setting: str) -> Any:
+    if setting == "order":
+        return record.tasks
+    if setting in record.protocol:
+        return record.protocol[setting]
+    for key in _spellings(record, setting):
+        return record.settings[key]
+    name = setting.rpartition(".")[2]
+    # A threshold left unset comes from the sequence, and shows only in the decisions made with it.
+    defaults = [record.method_settings.get(name), *(decision.plan.get(name) for decision in record.decisions)]
+    return next((value for value in defaults if value is not None), "default")
+
+
+def _held_fixed(record: Record, setting: str) -> str:
+    fixed = conditions(record)
+    fixed.pop(setting, None)
+    if setting == "order":
+        fixed["tasks"] = sorted(record.tasks)
+    if setting in _CHANGE_THE_DATA:
+        del fixed["data"]
+    return json.dumps(fixed, sort_keys=True)
+
+
+def sweeps(records: Iterable[Record], setting: str) -> list[Sweep]:
+    """One sweep for each set of other conditions, with every method that had the setting changed."""
+    found = []
+    for _, runs in sorted(group(records, lambda record: _held_fixed(record, setting)).items()):
+        if swept := {record.method for record in runs if _spellings(record, setting)}:
+            found.append(_sweep([record for record in runs if record.method in swept], setting))
+    return found
+
+
+def _sweep(records: list[Record], setting: str) -> Sweep:
+    sweep = Sweep(f"{heading(records[0], without=[setting])}: sweep over {setting}", [], setting)
+    for runs in group(records, lambda record: setting_text(sweep.value(record))).values():
+        sweep.entries += entries(runs, sweep.series)
+
+    def position(record: Record) -> tuple[str, bool, Any]:
+        value = sweep.value(record)
+        numeric = isinstance(value, int | float)
+        return sweep.series(record), not numeric, value if numeric else setting_text(value)
+
+    sweep.entries.sort(key=lambda entry: position(entry.first))
+    return sweep
+
+
+def all_sweeps(records: Sequence[Record]) -> list[Sweep]:
+    """Every setting that takes two values or more while the rest stay fixed."""
+    settings = sorted({key for record in records for key in overrides(record)})
+    return [sweep for setting in settings for sweep in sweeps(records, setting) if sweep.varies]
+
+
+def sweep_tables(records: Sequence[Record], setting: str, metric: str | None = None) -> list[Table]:
+    check_metric(records, metric)
+    found = sweeps(records, setting)
+    if not found:
+        changed = {key for record in records for key in record.settings}
+        raise BadInput(f"{unknown('swept setting', setting, changed)} No run here was given `--set {setting}=...`.")
+    return [side_by_side(sweep, metric) for sweep in found]
+
+
+def side_by_side(sweep: Sweep, metric: str | None = None) -> Table:
+    columns = choose_columns(sweep, metric, costs=("components", "parameters", "train_seconds"))
+    table = score_table(sweep.title + (f": {metric}" if metric else ""), sweep.entries, columns, ranked=False)
+    table.header.insert(1, sweep.setting)
+    table.label_columns = 2
+    for entry, row, fields in zip(sweep.entries, table.rows, table.data, strict=True):
+        value = sweep.value(entry.first)
+        number = value if isinstance(value, int | float) else None
+        row.insert(1, Cell(setting_text(value), number))
+        fields |= {"swept": sweep.setting, "swept_value": setting_text(value) if number is None else number}
+    table.notes.insert(0, "Side by side, not ranked. Choose settings on split=validation, never on the test set.")
+    return table
