@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from bench.cli import data, results
+from bench.cli import data, results, runs, status
 from bench.cli.kernels import kernels
 from bench.errors import BadInput
 
@@ -14,17 +14,16 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
+app.command()(runs.run)
+app.command("list")(runs.list_names)
+app.command()(status.status)
+app.command("eval")(runs.evaluate)
 app.command()(results.table)
 app.command()(results.export)
 app.command()(results.reproduce)
 app.command()(results.report)
 app.command()(kernels)
 app.add_typer(data.app, name="data")
-
-
-@app.callback()
-def _group() -> None:
-    pass
 
 
 def main() -> None:

@@ -1,0 +1,68 @@
+"""Progress on stderr: bars on a terminal, plain lines elsewhere."""
+
+import time
+from datetime import timedelta
+from types import TracebackType
+from typing import Self
+
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TaskID, TaskProgressColumn, TextColumn, TimeRemainingColumn
+
+LINE_EVERY_SECONDS = 30
+
+
+def duration(seconds: float) -> str:
+    return str(timedelta(seconds=round(seconds)))
+
+
+class Display:
+    """`share` is the part of a run that is done, from 0 to 1."""
+
+    def __init__(self, runs: int) -> None:
+        self._console = Console(stderr=True, markup=False, highlight=False, soft_wrap=True, emoji=False)
+        self._bars = Progress(
+            TextColumn("{task.description}", markup=False),
+            BarColumn(),
+            TaskProgressColumn(),
+            TimeRemainingColumn(),
+            console=self._console,
+            transient=True,
+            redirect_stdout=False,
+            speed_estimate_period=600,
+            disable=not self._console.is_terminal,
+        )
+        self._runs, self._finished = runs, 0
+        self._total = self._bars.add_task("all runs", total=runs)
+        self._active: dict[str, TaskID] = {}
+        self._shares: dict[str, float] = {}
+        self._first: dict[str, tuple[float, float]] = {}
+        self._printed: dict[str, float] = {}
+
+    def __enter__(self) -> Self:
+        if self._console.is_terminal:
+            self._bars.start()
+        return self
+
+    def __exit__(self, kind: type | None, error: BaseException | None, trace: TracebackType | None) -> None:
+        if self._console.is_terminal:
+            self._bars.stop()
+
+    def update(self, run: str, activity: str, share: float) -> None:
+        now = time.monotonic()
+        if run not in self._active:
+            self._active[run] = self._bars.add_task(run, total=1, completed=share)  # type: ignore[arg-type]
+            self._first[run], self._printed[run] = (now, share), now
+        self._shares[run] = share
+        self._bars.update(self._active[run], description=f"{run}: {activity}", completed=share)
+        self._bars.update(self._total, completed=self._finished + sum(self._shares.values()))
+        if not self._console.is_terminal and now - self._printed[run] > LINE_EVERY_SECONDS:
+            self._printed[run], (since, first) = now, self._first[run]
+            left = f", about {duration((now - since) * (1 - share) / (share - first))} left" if share > first else ""
+            self._console.print(f"{run}: {activity}, {share:.0%}{left}")
+
+    def finish(self, run: str, outcome: str) -> None:
+        self._finished += 1
+        self._shares.pop(run, None)
+        if run in self._active:
+            self._bars.remove_task(self._active.pop(run))
+        self._console.print(f"[{self._finished}/{self._runs}] {run}: {outcome}")

@@ -1,0 +1,1 @@
+"""The one training loop: feeds, steps, captured graphs, checkpoints."""

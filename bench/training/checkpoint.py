@@ -1,0 +1,106 @@
+"""Checkpoints: tensors in safetensors, with JSON beside them in the header. Nothing is pickled."""
+
+import errno
+import os
+import time
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import torch
+from pydantic import BaseModel, ValidationError
+from safetensors import SafetensorError, safe_open
+from safetensors.torch import save_file
+from torch import Tensor, nn
+
+from bench.errors import BadInput
+from bench.files import replacing
+from bench.records import Decision
+
+FORMAT = 1
+MODEL_FILE = "model.safetensors"
+"""The model after its last finished task. Replay sets are drawn from it again on resuming."""
+PROGRESS_FILE = "progress.safetensors"
+"""The model and optimisers inside the next task."""
+SECONDS_VARIABLE = "BENCH_CHECKPOINT_SECONDS"
+
+
+class Position(BaseModel):
+    format: int = FORMAT
+    tasks_done: int = 0
+    decisions: list[Decision] = []
+    step: int = 0
+    """Into the task."""
+    held: int = 0
+    """Steps into the last decision's hold."""
+    total_steps: int = 0
+    seconds: float = 0
+    notes: dict[str, Any] = {}
+
+
+class Timer:
+    """Says when it is time to save."""
+
+    def __init__(self) -> None:
+        self._period = float(os.environ.get(SECONDS_VARIABLE, 30))
+        self._last = time.monotonic()
+
+    def due(self) -> bool:
+        if time.monotonic() - self._last < self._period:
+            return False
+        self._last = time.monotonic()
+        return True
+
+
+def tensors_of(model: nn.Module) -> dict[str, Tensor]:
+    """Unlike `state_dict`, names a shared tensor once."""
+    return {**dict(model.named_parameters()), **dict(model.named_buffers())}
+
+
+def save_tensors(path: Path, tensors: Mapping[str, Tensor], header: dict[str, str] | None = None) -> None:
+    plain = {
+        name: value.detach().to("cpu", copy=True, memory_format=torch.contiguous_format)
+        for name, value in tensors.items()
+    }
+    with replacing(path) as scratch:
+        try:
+            save_file(plain, scratch, header)
+        except SafetensorError as error:
+            raise OSError(errno.EIO, f"Cannot write {path}: {error}") from error
+
+
+def load_tensors(path: Path) -> tuple[dict[str, Tensor], dict[str, str]]:
+    try:
+        with safe_open(path, "pt") as file:
+            return {name: file.get_tensor(name).clone() for name in file.keys()}, file.metadata() or {}  # noqa: SIM118
+    except SafetensorError as error:
+        raise BadInput(f"{path} is damaged ({error}). Delete it, and the run goes on from before it.") from error
+
+
+def save(path: Path, position: Position, tensors: Mapping[str, Tensor]) -> None:
+    save_tensors(path, tensors, {"position": position.model_dump_json()})
+
+
+def load(path: Path) -> tuple[Position, dict[str, Tensor]]:
+    tensors, header = load_tensors(path)
+    try:
+        position = Position.model_validate_json(header["position"])
+    except (KeyError, ValidationError) as error:
+        raise BadInput(f"{path} is not a checkpoint that this release reads. Delete it, or upgrade.") from error
+    if position.format > FORMAT:
+        raise BadInput(f"{path} has format {position.format}; this release reads up to {FORMAT}. Upgrade it.")
+    return position, tensors
+
+
+@torch.no_grad()
+def restore(model: nn.Module, saved: Mapping[str, Tensor]) -> None:
+    """A buffer may have changed its shape since `grow` made it."""
+    live = tensors_of(model)
+    if odd := sorted(live.keys() ^ saved.keys()):
+        raise RuntimeError(f"The checkpoint and the model differ in {odd[:3]}: make every structural change in grow().")
+    for name, value in live.items():
+        if value.shape == saved[name].shape or isinstance(value, nn.Parameter):
+            value.copy_(saved[name])
+        else:
+            owner, _, leaf = name.rpartition(".")
+            setattr(model.get_submodule(owner), leaf, saved[name].to(value.device))

@@ -1,0 +1,159 @@
+"""Training steps for one fixed set of phases: eager, compiled or captured, with the same code for each."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from bench import compilation
+from bench.method import Batch, Method
+from bench.precision import autocast, cuda_math, training_precision
+from bench.training.checkpoint import tensors_of
+from bench.training.feed import Feed
+from bench.training.graphs import CapturedStep, NotCapturable
+from bench.training.optimiser import Optimiser
+from bench.training.seeds import reseed
+
+COMPILE_PAYS_FROM = {"cpu": 20_000, "cuda": 50_000}
+"""Steps with one set of phases."""
+
+
+@dataclass(frozen=True)
+class Engine:
+    """How to run. None of it changes a result beyond rounding and the choice of random numbers."""
+
+    device: torch.device
+    precision: str = "auto"
+    compile: str = "auto"
+    capture: bool = True
+
+
+class Diverged(ArithmeticError):
+    pass
+
+
+class Stepper:
+    def __init__(self, method: Method, feed: Feed, steps: int, seed: int, engine: Engine) -> None:
+        self.method, self.feed, self.steps, self.seed, self.engine = method, feed, steps, seed, engine
+        self.device = engine.device
+        self.precision = training_precision(engine.precision, self.device, method.world.convolutional)
+        self.phases = list(method.phases())
+        self.optimisers = [
+            Optimiser(list(dict.fromkeys(phase.parameters)), phase.adam, method.world) for phase in self.phases
+        ]
+        self.losses: list[Callable[[Batch], Tensor]] = [phase.loss for phase in self.phases]
+        self.notes = {"precision": self.precision, "compiled": "no", "captured": "no"}
+        self.done = self._checked = 0
+        self._step = torch.zeros((), dtype=torch.long, device=self.device)
+        self._history = torch.zeros(len(self.phases), steps, device=self.device)
+        self._captured: CapturedStep | None = None
+        self._learning: Optimiser | None = None
+        method.requires_grad_(False)
+
+    def state(self) -> dict[str, Tensor]:
+        """Every tensor that a step changes."""
+        state = {f"model.{name}": value for name, value in tensors_of(self.method).items()}
+        for index, optimiser in enumerate(self.optimisers):
+            state |= {f"adam.{index}.{name}": value for name, value in optimiser.state().items()}
+        return state
+
+    def start(self, done: int = 0) -> None:
+        """Compiles and captures where that works and pays, leaving the model as it was."""
+        self.done = self._checked = done
+        self._step.fill_(done)
+        pays = self.steps >= COMPILE_PAYS_FROM[self.device.type]
+        wants_compiling = pays if self.engine.compile == "auto" else self.engine.compile == "on"
+        wants_capturing = self.engine.capture and self.device.type == "cuda"
+        if done >= self.steps or not (wants_compiling or wants_capturing):
+            return
+        live = [*self.state().values(), self._step]
+        kept = [value.detach().clone() for value in live]
+
+        @torch.no_grad()
+        def roll_back() -> None:
+            for value, before in zip(live, kept, strict=True):
+                value.copy_(before)
+
+        with cuda_math(self.precision):
+            if wants_compiling and any(phase.compile for phase in self.phases):
+                self._compile()
+                roll_back()
+            if wants_capturing:
+                self._capture(roll_back)
+                roll_back()
+
+    def advance(self, count: int) -> None:
+        """Takes steps without waiting for the device."""
+        seeds = range(self.seed + self.done, self.seed + self.done + count)
+        if self._captured:
+            self._captured.replay(seeds)
+        else:
+            with cuda_math(self.precision):
+                for seed in seeds:
+                    reseed(seed, self.device)
+                    self._take_step()
+        self.done += count
+
+    def recent_losses(self) -> dict[str, float]:
+        """Each phase's mean loss since the last call. Raises `Diverged` at the first that is not finite."""
+        recent = self._history[:, self._checked : self.done].cpu()
+        if len(faults := (~recent.T.isfinite()).nonzero()):
+            step, phase = faults[0].tolist()
+            raise Diverged(
+                f"the {self.phases[phase].name} loss is {recent[phase, step]} at step {self._checked + step + 1}"
+            )
+        self._checked = self.done
+        return {phase.name: row.mean().item() for phase, row in zip(self.phases, recent, strict=True) if len(row)}
+
+    def _take_step(self) -> None:
+        batch = self.feed.batch(self._step, self.steps)
+        for phase, loss_of, optimiser, history in zip(
+            self.phases, self.losses, self.optimisers, self._history, strict=True
+        ):
+            self._learn_only(optimiser)
+            with torch.enable_grad():
+                with autocast(self.precision, self.device):
+                    loss = loss_of(batch)
+                if loss.ndim:
+                    raise ValueError(f"The {phase.name} loss has shape {tuple(loss.shape)}; return its mean.")
+                if optimiser.parameters:
+                    optimiser.descend(loss, batch)
+            with torch.no_grad():
+                history.index_copy_(0, self._step.view(1), loss.float().view(1))
+                if phase.after_step:
+                    phase.after_step(batch)
+        self._step += 1
+
+    def _learn_only(self, optimiser: Optimiser) -> None:
+        """Autograd then keeps nothing for frozen halves, or for the critic while the generator learns."""
+        if self._learning is not optimiser:
+            for parameter in self._learning.parameters if self._learning else ():
+                parameter.requires_grad_(False)
+            for parameter in optimiser.parameters:
+                parameter.requires_grad_(True)
+            self._learning = optimiser
+
+    def _compile(self) -> None:
+        self.losses = [compilation.compiled(phase.loss) if phase.compile else phase.loss for phase in self.phases]
+        try:
+            self._take_step()
+            self.notes["compiled"] = "yes"
+        except Exception as error:
+            if not (reason := compilation.failure(error)):
+                raise
+            self.losses = [phase.loss for phase in self.phases]
+            self.notes["compiled"] = f"no: {reason}"
+
+    def _capture(self, roll_back: Callable[[], None]) -> None:
+        trial_steps = min(2, self.steps - self.done)
+
+        def outcome() -> list[Tensor]:
+            moments = [torch.cat([mean.flatten() for mean in each.means]) for each in self.optimisers if each.means]
+            return [self._history[:, self.done : self.done + trial_steps].clone(), *moments]
+
+        try:
+            self._captured = CapturedStep(self._take_step, roll_back, outcome, trial_steps, self.device)
+            self.notes["captured"] = "yes"
+        except NotCapturable as reason:
+            self.notes["captured"] = f"no: {reason}"

@@ -1,0 +1,220 @@
+"""Takes a method through one task after another, and back to where it stopped."""
+
+import json
+import time
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import TypeVar
+
+import torch
+from torch import Tensor
+
+from bench.data import Images
+from bench.method import Lesson, Method, Plan
+from bench.records import Decision
+from bench.training import checkpoint
+from bench.training.checkpoint import MODEL_FILE, PROGRESS_FILE, Position
+from bench.training.feed import Feed, TaskImages
+from bench.training.seeds import derive, reseed
+from bench.training.sharing import Work, queued
+from bench.training.stepper import Diverged, Engine, Stepper
+
+T = TypeVar("T")
+
+GPU_CHUNK = 32
+LOOK_EVERY_SECONDS = 1.0
+
+
+class Observer:
+    """Is told how training goes. Nothing that it does may change the model."""
+
+    def progressed(self, task: int, step: int, steps: int, losses: dict[str, float]) -> None:
+        """`task` counts from 1."""
+
+    def stops(self, steps: int) -> Sequence[int]:
+        """The steps of a task after which to call `stopped`."""
+        return ()
+
+    def stopped(self, method: Method, task: TaskImages, feed: Feed, step: int) -> Work[None]:
+        """After a restart it may be called again for the same step."""
+        yield from ()
+
+
+class Trainer:
+    def __init__(
+        self,
+        build: Callable[[], Method],
+        seed: int,
+        engine: Engine,
+        folder: Path | None = None,
+        observers: Sequence[Observer] = (),
+        extractor: Callable[[Tensor], Tensor] | None = None,
+    ) -> None:
+        """Starts after the last finished task in `folder`. With no folder, nothing is saved."""
+        self.seed, self.engine, self.folder = seed, engine, folder
+        self.observers, self.extractor = observers, extractor
+        self.position = Position()
+        reseed(derive(seed, "build"), engine.device)
+        self.method = build()
+        self._place()
+        if folder and (folder / MODEL_FILE).exists():
+            self.position, tensors = checkpoint.load(folder / MODEL_FILE)
+            for index, decision in enumerate(self.position.decisions):
+                self.method.tasks_done = decision.task - 1
+                self._grow(decision.plan, index)
+            checkpoint.restore(self.method, tensors)
+            self.method.tasks_done = self.position.tasks_done
+
+    def open_task(self, task: TaskImages, plan: Plan | None = None) -> tuple[Lesson, Feed]:
+        """`plan`, `grow` and `begin_task`. A given plan is one that an interrupted run had already made."""
+        self._decide(self._call("plan", lambda: self.method.plan(task)) if plan is None else plan)
+        lesson = self._call("begin", lambda: self.method.begin_task(task)) or Lesson()
+        return lesson, self._call("replay", lambda: Feed(task, lesson))
+
+    def learn(self, images: Images) -> Work[None]:
+        """Trains on the next task. Afterwards the model is in eval mode, and saved."""
+        self._clock = time.monotonic()
+        first = len(self.position.decisions)
+        resumed, tensors = self._saved_progress()
+        task = TaskImages(images, self.method.world, self.engine.device, self.extractor)
+        lesson, feed = self.open_task(task, resumed.decisions[first].plan if resumed else None)
+        if resumed:
+            for index, decision in enumerate(resumed.decisions[first + 1 :], first + 1):
+                self._grow(decision.plan, index)
+            self.position = resumed
+        self._timer = checkpoint.Timer()
+        try:
+            while plan := (yield from self._train(task, lesson, feed, tensors)):
+                self._decide(plan)
+                tensors = {}
+            self._call("end", lambda: self.method.end_task(task))
+            self._check_weights()
+        except Diverged as error:
+            raise Diverged(f"In task {self.position.tasks_done + 1}, {error}.") from None
+        task.close()
+        self._count_time()
+        self.method.tasks_done = self.position.tasks_done = self.position.tasks_done + 1
+        self.position.step = self.position.held = 0
+        if self.folder:
+            checkpoint.save(self.folder / MODEL_FILE, self.position, checkpoint.tensors_of(self.method))
+            (self.folder / PROGRESS_FILE).unlink(missing_ok=True)
+
+    def _train(self, task: TaskImages, lesson: Lesson, feed: Feed, saved: dict[str, Tensor]) -> Work[Plan | None]:
+        """Steps one set of phases until the task ends or the method has a new plan."""
+        position, device = self.position, self.engine.device
+        hold = position.decisions[-1].plan.get("hold", 0) if position.decisions[-1].step else 0
+        if not hold and position.step >= feed.steps and not saved:
+            return None
+        stepper = self._stepper(feed, hold, saved)
+        stops = [] if hold else [(step, each) for each in self.observers for step in each.stops(feed.steps)]
+        looked, behind = time.monotonic(), None
+        while stepper.done < stepper.steps:
+            # Chunks end wherever the host has something to do.
+            periods = [] if hold else [feed.epoch_steps, lesson.review_every or feed.epoch_steps]
+            ends = [(stepper.done // period + 1) * period for period in periods]
+            ends += [step for step, _ in stops if step > stepper.done]
+            if not hold and stepper.done % feed.epoch_steps == 0:
+                self._shuffle(feed)
+            count = min(stepper.done + (GPU_CHUNK if device.type == "cuda" else 1), stepper.steps, *ends) - stepper.done
+            if not self.method.training:
+                self.method.train()
+            stepper.advance(count)
+            position.total_steps += count
+            position.held, position.step = (stepper.done, position.step) if hold else (0, stepper.done)
+            # One chunk stays queued while the one before it is awaited, so the device never runs dry.
+            awaited, behind = behind, queued(device)
+            yield awaited
+
+            stopping = [observer for step, observer in stops if step == stepper.done]
+            finished, saving = stepper.done == stepper.steps, self._timer.due()
+            reviewing = finished if hold else lesson.review_every and any(stepper.done % p == 0 for p in periods)
+            if finished or saving or reviewing or stopping or time.monotonic() - looked > LOOK_EVERY_SECONDS:
+                yield behind
+                losses, looked = stepper.recent_losses(), time.monotonic()
+                for observer in self.observers:
+                    observer.progressed(position.tasks_done + 1, position.step, feed.steps, losses)
+            for observer in stopping:
+                self._count_time()
+                self.method.eval()
+                yield from observer.stopped(self.method, task, feed, stepper.done)
+                self._clock = time.monotonic()
+            if reviewing and (plan := self._call("review", self.method.review)):
+                return plan
+            if hold and finished:
+                raise RuntimeError("After a hold, review() must return the plan that ends it.")
+            if saving and self.folder:
+                self._check_weights()
+                self._count_time()
+                checkpoint.save(self.folder / PROGRESS_FILE, position, stepper.state())
+        return None
+
+    def _stepper(self, feed: Feed, hold: int, saved: dict[str, Tensor]) -> Stepper:
+        position = self.position
+        if saved:
+            model = {name.removeprefix("model."): value for name, value in saved.items() if name.startswith("model.")}
+            checkpoint.restore(self.method, model)
+        seed = derive(self.seed, "steps", len(position.decisions))
+        stepper = self._call("phases", lambda: Stepper(self.method, feed, hold or feed.steps, seed, self.engine))
+        if saved:
+            for name, value in stepper.state().items():
+                value.detach().copy_(saved[name])
+        self._shuffle(feed)
+        self.method.train()
+        stepper.start(position.held if hold else position.step)
+        for key, note in stepper.notes.items():
+            position.notes[key] = sorted({*position.notes.get(key, []), note})
+        return stepper
+
+    def _shuffle(self, feed: Feed) -> None:
+        epoch = self.position.step // feed.epoch_steps
+        reseed(derive(self.seed, "shuffle", self.position.tasks_done, epoch), self.engine.device)
+        feed.shuffle()
+
+    def _saved_progress(self) -> tuple[Position | None, dict[str, Tensor]]:
+        if self.folder and (self.folder / PROGRESS_FILE).exists():
+            position, tensors = checkpoint.load(self.folder / PROGRESS_FILE)
+            if position.tasks_done == self.position.tasks_done:
+                return position, tensors
+        return None, {}
+
+    def _decide(self, plan: Plan) -> None:
+        """`grow` gets the plan as it will read back from a checkpoint."""
+        position = self.position
+        try:
+            plan = json.loads(json.dumps(plan, allow_nan=False))
+        except (TypeError, ValueError) as error:
+            raise ValueError(f"A plan must be JSON with finite numbers, and {plan!r} is not.") from error
+        position.decisions.append(Decision(task=position.tasks_done + 1, step=position.step, plan=plan))
+        position.held = 0
+        self._grow(plan, len(position.decisions) - 1)
+
+    def _grow(self, plan: Plan, index: int) -> None:
+        reseed(derive(self.seed, "grow", index), self.engine.device)
+        with torch.no_grad():
+            self.method.grow(plan)
+        self._place()
+
+    def _place(self) -> None:
+        self.method.to(self.engine.device).eval()
+        if self.method.world.convolutional:
+            for parameter in self.method.parameters():
+                if parameter.ndim == 4:
+                    parameter.data = parameter.data.contiguous(memory_format=torch.channels_last)
+
+    def _call(self, purpose: str, hook: Callable[[], T]) -> T:
+        """Hooks run in eval mode, without gradients, on a random stream of their own."""
+        position = self.position
+        reseed(derive(self.seed, purpose, position.tasks_done, position.step, position.held), self.engine.device)
+        self.method.eval()
+        with torch.no_grad():
+            return hook()
+
+    def _check_weights(self) -> None:
+        weights = [parameter.detach().sum() for parameter in self.method.parameters()]
+        if weights and not torch.stack(weights).isfinite().all():
+            raise Diverged(f"the weights are not finite after step {self.position.step}")
+
+    def _count_time(self) -> None:
+        now = time.monotonic()
+        self.position.seconds += now - self._clock
+        self._clock = now
