@@ -1,10 +1,22 @@
 """A sequence of tasks, as its TOML file describes it."""
 
 import tomllib
+import unicodedata
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError, field_validator, model_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    ConfigDict,
+    Field,
+    StrictInt,
+    ValidationError,
+    ValidationInfo,
+    field_validator,
+    model_validator,
+)
 
 from bench import ROOT
 from bench.errors import BadInput, explain, unknown
@@ -14,9 +26,9 @@ _DEGM_THRESHOLDS = {28: 40.0, 32: 400.0, 64: 600.0, 128: 600.0}
 _MAX_FILE_BYTES = 1 << 20
 
 
-def _printable(name: str) -> str:
-    if not name.isprintable():
-        raise ValueError("a name is one line of printable characters")
+def _one_line(name: str) -> str:
+    if any(unicodedata.category(mark) in ("Cc", "Zl", "Zp") for mark in name):
+        raise ValueError("a name is one line, without control characters")
     return name
 
 
@@ -26,20 +38,13 @@ def _rising(ends: tuple[float, float]) -> tuple[float, float]:
     return ends
 
 
-Name = Annotated[str, Field(min_length=1, max_length=64), AfterValidator(_printable)]
+Name = Annotated[str, Field(min_length=1, max_length=64), AfterValidator(_one_line)]
 Range = Annotated[tuple[float, float], AfterValidator(_rising)]
 Count = Annotated[int, Field(gt=0, strict=True)]
 
 
 class _Table(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", str_strip_whitespace=True, allow_inf_nan=False)
-
-    @model_validator(mode="before")
-    @classmethod
-    def _name_unknown_keys(cls, given: Any) -> Any:
-        if isinstance(given, dict) and (strangers := [key for key in given if key not in cls.model_fields]):
-            raise ValueError(" ".join(unknown("key", key, cls.model_fields) for key in strangers))
-        return given
 
 
 class Task(_Table):
@@ -75,8 +80,8 @@ class Sequence(_Table):
     name: Name
     version: Count = 1
     description: str = ""
-    size: int
-    channels: int
+    size: StrictInt
+    channels: StrictInt
     binary: bool = False
     """True at size 28 unless given."""
     pixel_range: Range = (0.0, 1.0)
@@ -98,7 +103,7 @@ class Sequence(_Table):
         if not isinstance(given, dict):
             return given
         size = given.get("size")
-        filled = {"binary": size == 28, "thresholds": {}} | given
+        filled: dict[str, Any] = {"binary": size == 28, "thresholds": {}} | given
         if isinstance(size, int) and isinstance(filled["thresholds"], dict):
             defaults = {"degm": _DEGM_THRESHOLDS.get(size, 0.0), "kfd": 150.0, "nll": 50.0}
             filled["thresholds"] = defaults | filled["thresholds"]
@@ -116,7 +121,7 @@ class Sequence(_Table):
 
     @field_validator("size", "channels")
     @classmethod
-    def _has_networks(cls, value: int, field: Any) -> int:
+    def _has_networks(cls, value: int, field: ValidationInfo) -> int:
         if value not in (_DEGM_THRESHOLDS if field.field_name == "size" else (1, 3)):
             raise ValueError(f"{value} is not supported: {SHAPES}")
         return value
@@ -170,6 +175,15 @@ def load_sequence(name_or_path: str | Path) -> Sequence:
     return sequence
 
 
+def _explain(error: ValidationError, path: Path) -> Iterator[str]:
+    for fault, line in zip(error.errors(), explain(error, str(path)), strict=True):
+        if fault["type"] == "extra_forbidden":
+            *within, key = fault["loc"]
+            where = f"{path}: task {int(within[1]) + 1}" if within else str(path)
+            line = f"{where}: {unknown('key', str(key), (Task if within else Sequence).model_fields)}"
+        yield line
+
+
 def _read(path: Path) -> Sequence:
     if path.stat().st_size > _MAX_FILE_BYTES:
         raise BadInput(f"{path} is over 1 MB, so it is not a sequence file.")
@@ -180,7 +194,7 @@ def _read(path: Path) -> Sequence:
     try:
         sequence = Sequence.model_validate({"name": path.stem} | table)
     except ValidationError as error:
-        raise BadInput(*explain(error, str(path))) from None
+        raise BadInput(*_explain(error, path)) from None
     tasks = [
         task.model_copy(update={"path": (path.parent / task.path.expanduser()).resolve()}) if task.path else task
         for task in sequence.tasks

@@ -16,15 +16,6 @@ DataDir = Annotated[
 Names = Annotated[list[str] | None, typer.Argument(help="Datasets, or sequences for all of theirs.")]
 
 
-def _folder(data_dir: Path | None) -> Path:
-    from bench.data import default_data_dir
-
-    folder = (data_dir or default_data_dir()).expanduser().absolute()
-    if folder.is_file():
-        raise BadInput(f"The data folder {folder} is a file. Give --data-dir or BENCH_DATA_DIR a folder.")
-    return folder
-
-
 def _datasets(names: list[str]) -> list[str]:
     from bench.data.catalogue import DATASETS, release
     from bench.sequence import load_sequence, sequence_names
@@ -48,9 +39,9 @@ def status(names: Names = None, data_dir: DataDir = None) -> None:
     """Check each dataset. For one that is missing, say where to get it, on which terms and where it goes."""
     from bench.data.catalogue import DATASETS, how_to_get
     from bench.data.install import fault
-    from bench.data.origins import own_datasets
+    from bench.data.origins import data_folder, own_datasets
 
-    folder = _folder(data_dir)
+    folder = data_folder(data_dir)
     chosen = _datasets(names) if names else list(DATASETS)
     print(f"Data folder: {folder}")
     for name in chosen:
@@ -80,7 +71,7 @@ def fetch(names: Names = None, data_dir: DataDir = None) -> None:
         print("Nothing needs downloading.", file=sys.stderr)
     for name in datasets:
         with problems.gather():
-            print(f"{name} is ready in {install.fetch(name, _folder(data_dir))}")
+            print(f"{name} is ready in {install.fetch(name, data_dir)}")
     problems.report()
 
 
@@ -95,10 +86,10 @@ def add(
     from bench.data.catalogue import DATASETS
 
     if name.lower() in DATASETS:
-        print(f"{name.lower()} is ready in {install.add(name.lower(), path, _folder(data_dir))}")
+        print(f"{name.lower()} is ready in {install.add(name.lower(), path, data_dir)}")
         return
     try:
-        root = install.add(name, path, _folder(data_dir))
+        root = install.add(name, path, data_dir)
     except BadInput as error:
         hint = f"It was read as a dataset of your own. {unknown('official dataset', name, DATASETS)}"
         raise BadInput(*error.problems, hint) from None

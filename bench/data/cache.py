@@ -12,7 +12,6 @@ from filelock import FileLock
 
 from bench.data.images import Images
 from bench.data.origins import user_cache
-from bench.errors import BadInput
 from bench.files import replacing, write_text
 
 Stored = tuple[Images, Images, str]
@@ -34,10 +33,7 @@ class Cache:
         """A hash of the files' bytes, which are read again only when a size or a time stamp has changed."""
         stamp = hashlib.sha256()
         for path in paths:
-            try:
-                stat = os.stat(path)  # noqa: PTH116 - a Path for each of 200,000 files doubles the time
-            except FileNotFoundError:
-                raise BadInput(f"{path} is a link to nothing. Replace or remove it.") from None
+            stat = os.stat(path)  # noqa: PTH116 - spares a Path for each of a task's files
             stamp.update(repr((path, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns)).encode())
         memo = self.root / "digests" / stamp.hexdigest()
         digest = hashlib.sha256()

@@ -16,17 +16,17 @@ from bench.data.catalogue import DATASETS, how_to_get
 from bench.data.download import DownloadFailed, download
 from bench.data.folders import nearby, visible
 from bench.data.official import Files, Tree, matches
-from bench.data.origins import OWN_ENTRIES, SAMPLE, own_origin
+from bench.data.origins import OWN_ENTRIES, SAMPLE, data_folder, own_origin
 from bench.errors import BadInput
 from bench.files import replacing
 
 
-def add(name: str, path: Path, data_dir: Path) -> Path:
+def add(name: str, path: Path, data_dir: Path | None) -> Path:
     """Adds an official dataset, or under any other name a user's own, and returns its folder.
 
     Files are copied and archives unpacked. A folder of images is linked, not copied.
     """
-    path, root = path.expanduser().absolute(), data_dir.expanduser().absolute() / name
+    path, root = path.expanduser().absolute(), data_folder(data_dir) / name
     if not re.fullmatch(r"\w[\w.-]{0,63}", name) or name.lower() in ("cache", SAMPLE):
         raise BadInput(f"{name!r} cannot name a dataset. Choose another, of letters, digits and dashes.")
     if not path.exists():
@@ -47,9 +47,9 @@ def add(name: str, path: Path, data_dir: Path) -> Path:
     return root
 
 
-def fetch(name: str, data_dir: Path) -> Path:
+def fetch(name: str, data_dir: Path | None) -> Path:
     """Downloads an official dataset, unless a sound copy is there, and returns its folder."""
-    dataset, root = DATASETS[name], data_dir.expanduser().absolute() / name
+    dataset, root = DATASETS[name], data_folder(data_dir) / name
     with _staging(root) as staging:
         if fault(name, root) is None:
             return root

@@ -140,5 +140,5 @@ def read_omniglot_npz(path: Path) -> Source:
         return source
     everything = Part.whole(Joined(source.train.store, source.test.store))
     trains = np.concatenate([first, second]) <= _LAST_TRAINING_DRAWER
-    on_white = np.mean(next(source.train.blocks())) > 127
+    on_white = bool(np.asarray(next(source.train.blocks())).mean() > 127)
     return Source(everything.take(np.flatnonzero(trains)), everything.take(np.flatnonzero(~trains)), invert=on_white)

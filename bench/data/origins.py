@@ -12,7 +12,7 @@ from bench.data.catalogue import DATASETS, how_to_get, release
 from bench.data.folders import read_folder
 from bench.data.npz import read_npz, read_omniglot_npz
 from bench.data.official import Files
-from bench.data.sources import Source, contents
+from bench.data.sources import Source, contents, has_copy
 from bench.errors import BadInput, Problems, unknown
 from bench.sequence import Sequence, Task
 
@@ -27,6 +27,13 @@ def user_cache() -> Path:
 
 def default_data_dir() -> Path:
     return Path(os.environ.get("BENCH_DATA_DIR") or user_cache()).expanduser()
+
+
+def data_folder(given: Path | None) -> Path:
+    folder = Path(given or default_data_dir()).expanduser().absolute()
+    if folder.is_file():
+        raise BadInput(f"The data folder {folder} is a file. Give --data-dir or BENCH_DATA_DIR a folder.")
+    return folder
 
 
 @dataclass(frozen=True)
@@ -45,6 +52,8 @@ class Origin:
     @cached_property
     def tests_on_training_images(self) -> bool:
         if self.form in DATASETS or self.source.test is None:
+            return False
+        if (paths := self.source.test.paths()) and not has_copy(paths[0], self.source.train.paths()):
             return False
         train, test = contents(self.source.train), contents(self.source.test)
         # Drawn shapes may have so few forms that all recur by chance. Then they recur within the test set too.
@@ -119,7 +128,7 @@ def locate(
     origins = {}
     for task in sequence.tasks:
         with problems.gather():
-            origin = _origin(task, sequence.size, Path(data_dir).expanduser().absolute(), substitutes)
+            origin = _origin(task, sequence.size, data_folder(data_dir), substitutes)
             origins[task] = shared.setdefault((origin.path, origin.form), origin)
     return origins
 

@@ -1,5 +1,6 @@
 """Images as a dataset stores them, read a block at a time so that memory does not follow the dataset's size."""
 
+import filecmp
 import hashlib
 from collections import Counter
 from collections.abc import Iterator
@@ -104,3 +105,8 @@ def contents(part: Part) -> Counter[bytes]:
         for block in part.blocks()
         for image in block
     )
+
+
+def has_copy(path: str, among: list[str]) -> bool:
+    """Reads only the files of the same size."""
+    return any(filecmp.cmp(path, other, shallow=False) for other in among)

@@ -16,7 +16,7 @@ from rich.progress import Progress
 
 from bench.data.cache import Cache, Stored, key_of
 from bench.data.images import TaskData
-from bench.data.origins import Origin, locate
+from bench.data.origins import Origin, data_folder, locate
 from bench.data.pixels import Conversion
 from bench.data.sources import Block, Part
 from bench.data.splits import Choice, Request, choose
@@ -48,17 +48,20 @@ def prepare(
         raise BadInput("train_limit and test_limit must be at least 1.")
     problems = Problems()
     problems.add(*_stray_substitutes(sequence, substitutes))
-    cache, request = Cache(Path(data_dir).expanduser().absolute()), Request(split, train_limit, test_limit)
+    cache, request = Cache(data_folder(data_dir)), Request(split, train_limit, test_limit)
     stored: dict[Task, Stored] = {}
     pending = []
     for task, origin in locate(sequence, data_dir, substitutes, problems).items():
         job = _Job(sequence, task, origin, request, cache)
         with problems.gather():
-            if found := cache.load(job.key):
-                stored[task] = found
-            else:
-                job.check()
-                pending.append(job)
+            try:
+                if found := cache.load(job.key):
+                    stored[task] = found
+                else:
+                    job.check()
+                    pending.append(job)
+            except (PermissionError, FileNotFoundError) as error:
+                problems.add(f"{error.filename} cannot be opened: {error.strerror}. Mend or remove it.")
     for job in pending:
         # Once the run is refused anyway, only small tasks are worth searching for broken images.
         if not problems.found or job.count <= _FEW_IMAGES:

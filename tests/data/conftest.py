@@ -1,0 +1,49 @@
+import sys
+from dataclasses import replace
+
+import pytest
+
+from bench.cli import main
+from bench.data import prepare
+from bench.data.catalogue import DATASETS
+from bench.sequence import Sequence
+
+
+@pytest.fixture(autouse=True)
+def no_real_addresses(monkeypatch, tmp_path):
+    monkeypatch.setenv("BENCH_DATA_DIR", str(tmp_path / "data"))
+    monkeypatch.setenv("no_proxy", "*")
+    for name, dataset in DATASETS.items():
+        downloads = tuple(replace(wanted, url=(tmp_path / "absent").as_uri()) for wanted in dataset.downloads)
+        monkeypatch.setitem(DATASETS, name, replace(dataset, downloads=downloads))
+
+
+@pytest.fixture
+def data_dir(tmp_path):
+    return tmp_path / "data"
+
+
+@pytest.fixture
+def one_task(data_dir):
+    """Prepares a sequence of one task: a path, or the name of a dataset."""
+
+    def prepared(where, size=32, channels=3, classes=None, task=None, **request):
+        origin = {"dataset": where} if isinstance(where, str) else {"path": where}
+        tasks = [{"name": "only"} | origin | (task or {})]
+        sequence = Sequence(name="trial", size=size, channels=channels, classes=classes, tasks=tasks)
+        return prepare(sequence, data_dir, {}, **request)[0]
+
+    return prepared
+
+
+@pytest.fixture
+def bench_data(monkeypatch, capsys):
+    """Runs `bench data ...` and gives its exit status, stdout and stderr."""
+
+    def run(*arguments):
+        monkeypatch.setattr(sys, "argv", ["bench", "data", *map(str, arguments)])
+        with pytest.raises(SystemExit) as stop:
+            main()
+        return stop.value.code, *capsys.readouterr()
+
+    return run
