@@ -1,6 +1,7 @@
 """Everything that a method may use. Built-in methods have no other access to the harness."""
 
 from bench.method.base import Method, Plan, Settings, VaeSettings
+from bench.method.classifier import OneClassifier, class_loss, label, labels_of
 from bench.method.component import Component, GaussianComponent, Vae, log_mean_exp
 from bench.method.gan import NOISE_INPUTS, critic_loss, gan_adam
 from bench.method.gaussian import Gaussian, standard_log_density
@@ -34,6 +35,7 @@ __all__ = [
     "Lesson",
     "Method",
     "Networks",
+    "OneClassifier",
     "OneVae",
     "Phase",
     "Plan",
@@ -45,10 +47,13 @@ __all__ = [
     "Vae",
     "VaeSettings",
     "World",
+    "class_loss",
     "critic_loss",
     "draw_in_blocks",
     "equal_shares",
     "gan_adam",
+    "label",
+    "labels_of",
     "log_mean_exp",
     "mean_in_blocks",
     "standard_log_density",

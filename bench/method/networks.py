@@ -57,6 +57,19 @@ class Networks:
     def critic(self, outputs: int = 1) -> nn.Sequential:
         return nn.Sequential(*self.body(), self.linear(self.features, outputs))
 
+    def classifier(self, classes: int | None = None) -> nn.Sequential:
+        """Class logits, from 5x5 convolutions of 32 and 64 with pooling, dense 1024 and dropout, at any image size."""
+        classes = classes or self.world.classes
+        if not classes:
+            raise ValueError("This sequence has no labels: say how many classes the classifier has.")
+        channels = [self.world.channels, self._wide(32), self._wide(64)]
+        layers: list[nn.Module] = []
+        for a, b in pairwise(channels):
+            layers += [nn.Conv2d(a, b, 5, padding=2), nn.MaxPool2d(2, ceil_mode=True), nn.ReLU()]
+        hidden = nn.Linear(channels[-1] * math.ceil(self.world.size / 4) ** 2, self._wide(1024))
+        output = nn.Linear(hidden.out_features, classes)
+        return nn.Sequential(*layers, nn.Flatten(), hidden, nn.ReLU(), nn.Dropout(0.5), output)
+
     def decoder(self, inputs: int | None = None, channels: Sequence[int] = DECODER_CHANNELS) -> nn.Sequential:
         """Its first layer is linear, for `widen`. `channels` applies to the convolutional form."""
         inputs = inputs or self.world.latent

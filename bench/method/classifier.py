@@ -1,0 +1,55 @@
+"""What supervised methods share."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from bench.method.base import Method
+from bench.method.lesson import Batch, Examples, Phase
+from bench.method.world import World
+
+
+def labels_of(examples: Batch | Examples) -> Tensor:
+    if examples.labels is None:
+        raise ValueError("These images have no labels.")
+    return examples.labels
+
+
+def class_loss(classifier: Callable[[Tensor], Tensor], examples: Batch | Examples) -> Tensor:
+    return F.cross_entropy(classifier(examples.images).float(), labels_of(examples))
+
+
+@torch.no_grad()
+def label(classifier: nn.Module, images: Tensor) -> Examples:
+    """The images with the classifier's guesses, made without dropout even inside a training step."""
+    training = classifier.training
+    guesses = classifier.eval()(images).argmax(1)
+    classifier.train(training)
+    return Examples(images, guesses)
+
+
+class OneClassifier(Method):
+    """Trains `self.classifier` on each task in turn. Override `begin_task` or `loss` to keep it from forgetting."""
+
+    def __init__(self, settings: Any, world: World) -> None:
+        super().__init__(settings, world)
+        self.classifier = self.networks.classifier()
+
+    @classmethod
+    def refusal(cls, settings: Any, world: World) -> str | None:
+        return None if world.classes else "it needs a sequence with labels, such as msfi"
+
+    def loss(self, batch: Batch) -> Tensor:
+        return class_loss(self.classifier, batch)
+
+    def phases(self) -> list[Phase]:
+        return [Phase("classifier", self.classifier.parameters(), self.loss)]
+
+    def classify(self, x: Tensor) -> Tensor:
+        return self.classifier(x)
+
+    def generators(self) -> Sequence[Callable[[int], Tensor]]:
+        return []
