@@ -6,6 +6,7 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any
 
+import numpy as np
 from matplotlib import rc_context
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
@@ -15,7 +16,7 @@ from bench.records import Record
 from bench.reporting import seeds
 from bench.reporting.formats import one_line
 from bench.reporting.published import LAYOUTS
-from bench.reporting.quantities import LOWER, axis_label, quantity
+from bench.reporting.quantities import axis_label, quantity
 from bench.reporting.runs import Entry, Ranking, Score, group, heading, method_label, setting_text
 from bench.reporting.sweep import Sweep
 from bench.reporting.verdicts import Comparison
@@ -38,7 +39,8 @@ _DASHES = ("-", "--", "-.", ":")
 BOUND_PANELS = {
     "Terms": ("target_risk", "source_risk", "discrepancy", "discrepancy_max", "optimal_risk"),
     "Bounds on the target risk": ("target_risk", "bound", "bound_chain"),
-    "Likelihood (nats)": ("target_nelbo", "lelbo", "source_nelbo", "kl_gap"),
+    "Likelihood (nats)": ("target_nelbo", "lelbo", "source_nelbo"),
+    "KL gap (nats)": ("kl_gap",),
 }
 
 
@@ -64,14 +66,14 @@ def _title(record: Record) -> str:
     return f"{method_label(record)}, seed {record.seed}; {heading(record)}"
 
 
-def _look(index: int) -> dict[str, Any]:
+def _look(index: int, line: bool = False) -> dict[str, Any]:
     colour = _OKABE_ITO[index % len(_OKABE_ITO)]
     hollow = index // len(_MARKERS) % 2
     return {
         "color": colour,
         "marker": _MARKERS[index % len(_MARKERS)],
         "markerfacecolor": "white" if hollow else colour,
-        "linestyle": _DASHES[index % len(_DASHES)],
+        "linestyle": _DASHES[index % len(_DASHES)] if line else "none",
     }
 
 
@@ -95,18 +97,20 @@ def bound_curves(records: Record | Sequence[Record], task: str = "all") -> Figur
     if not measured:
         return None
     present = {term for _, curves in measured for term in curves}
-    panels = {name: terms for name, terms in BOUND_PANELS.items() if present & set(terms[1:])}
-    panels = panels or {name: terms for name, terms in BOUND_PANELS.items() if terms[0] in present}
+    panels = {name: terms for name, terms in BOUND_PANELS.items() if present & set(terms) - {"target_risk"}}
+    panels = panels or {"Terms": ("target_risk",)}
     title = "; ".join(dict.fromkeys(heading(record) for record, _ in measured))
     title = f"Estimated bounds{'' if task == 'all' else f' for {task}'}; {title}"
-    figure = _figure(title, max(3.3 * len(panels), 4.5), 2.3 * len(measured) + 0.7)
+    figure = _figure(title, max(2.9 * len(panels), 4.5), 2.3 * len(measured) + 0.7)
     grid = figure.subplots(len(measured), len(panels), squeeze=False, sharex=True, sharey="col")
     for column, (name, terms) in zip(grid.T, panels.items(), strict=True):
         lines = {}
         for axes, (record, curves) in zip(column, measured, strict=True):
             for index, term in enumerate(terms):
                 if term in curves:
-                    [lines[term]] = axes.plot(*zip(*curves[term], strict=True), **_look(index), markersize=3, lw=1.2)
+                    [lines[term]] = axes.plot(
+                        *zip(*curves[term], strict=True), **_look(index, line=True), markersize=3, lw=1.2
+                    )
             for boundary in range(1, len(record.tasks)):
                 axes.axvline(boundary, color="0.85", lw=0.8, zorder=0)
             axes.xaxis.set_major_locator(MaxNLocator(integer=True))
@@ -131,23 +135,26 @@ def forgetting_matrix(entry: Entry) -> Figure | None:
     def mean(stage: int, task: str) -> float:
         return fmean([m.rows[stage][task] for m in matrices if task in m.rows.get(stage, {})] or [float("nan")])
 
-    values = [[mean(stage, task) for task in tasks] for stage in stages]
+    values = np.array([[mean(stage, task) for task in tasks] for stage in stages])
     direction, spec, _ = quantity(first.metric)
     samples = f", {first.eval_samples} samples" if first.eval_samples else ""
     title = f"{entry.label}: {axis_label(first.metric)}{samples}, n={len(matrices)}; {heading(record)}"
     figure = _figure(title, max(4.4, 1.5 + 0.58 * len(tasks)), 1.2 + 0.34 * len(stages))
     axes = figure.subplots()
-    image = axes.imshow(values, cmap="cividis_r" if direction == LOWER else "cividis", aspect="auto")
-    for y, row in enumerate(values):
-        for x, value in enumerate(row):
-            if value == value:
-                dark = (image.norm(value) < 0.5) != (direction == LOWER)
-                label = axes.text(x, y, f"{value:{spec}}", ha="center", va="center", size=7.5, c="w" if dark else "k")
-                label.set_in_layout(False)
+    # Tasks differ in difficulty, and unseen ones score far worse, so raw values would hide the forgetting.
+    seen = np.array([[record.ceiling or task in record.tasks[:stage] for task in tasks] for stage in stages])
+    merit = np.ma.masked_invalid(np.where(seen, values, np.nan) * (direction or 1))
+    lost = merit.max(axis=0) - merit
+    most = lost.max() or 1
+    axes.imshow(lost, cmap="Blues", aspect="auto", vmin=0, vmax=most)
+    for (y, x), value in np.ndenumerate(values):
+        if not np.isnan(value):
+            ink = "0.5" if not seen[y, x] else "white" if lost[y, x] > 0.6 * most else "black"
+            axes.text(x, y, f"{value:{spec}}", ha="center", va="center", size=7.5, color=ink, in_layout=False)
     _name_ticks(axes, tasks)
     learned = ["all at once" if record.ceiling else one_line(record.tasks[stage - 1]) for stage in stages]
     axes.set_yticks(range(len(stages)), learned)
-    axes.set(xlabel="test set (lighter is better)", ylabel="after learning")
+    axes.set(xlabel="test set (darker: further below its best)", ylabel="after learning")
     return figure
 
 
@@ -168,7 +175,7 @@ def expansion_scores(record: Record) -> Figure | None:
     axes = figure.subplots()
     for component in range(max(map(len, scores.values()))):
         points = [(task, row[component]) for task, row in scores.items() if component < len(row)]
-        look = _look(component) | {"linestyle": "none"}
+        look = _look(component)
         axes.plot(*zip(*points, strict=True), **look, label=f"component {component + 1}")
     limits = [(task, limit) for task in scores for limit in _numbers(plans[task].get("threshold"))]
     if limits:
@@ -196,12 +203,12 @@ def node_graph(record: Record) -> Figure | None:
         for source, weight in zip(basic, weights, strict=False):
             if weight:
                 axes.plot([source, node.task], [1, 0], color="0.45", lw=0.5 + 3 * min(abs(weight), 1), zorder=1)
-                along = 0.3 + 0.2 * (index % 3)
+                along = 0.3 + 0.16 * (sum(earlier.task not in basic for earlier in nodes[:index]) % 2)
                 spot = source + along * (node.task - source), 1 - along
                 box = {"fc": "white", "ec": "none", "pad": 0.8}
                 axes.text(*spot, f"{weight:.2f}", ha="center", va="center", size=7.5, bbox=box)
-        look = _look(0 if top else 1) | {"markersize": 16, "linestyle": "none"}
-        axes.plot([node.task], [float(top)], **look)
+        look = _look(0 if top else 1)
+        axes.plot([node.task], [float(top)], **look, markersize=16)
         axes.text(node.task, float(top), str(node.task), color="white", ha="center", va="center_baseline")
         name = textwrap.fill(one_line(record.tasks[node.task - 1]), 12)
         axes.text(node.task, 1.17 if top else -0.17, name, ha="center", va="bottom" if top else "top", size=8)
@@ -228,7 +235,7 @@ def quality_against_cost(ranking: Ranking) -> Figure | None:
     for axes, cost in zip(figure.subplots(1, len(costs), squeeze=False, sharey=True)[0], costs, strict=True):
         for index, entry in enumerate(shown):
             if cost in entry.scores:
-                spent, look = _point(entry, cost)[0], _look(index) | {"linestyle": "none"}
+                spent, look = _point(entry, cost)[0], _look(index)
                 handles[one_line(entry.label)] = axes.errorbar(spent, *_point(entry, quality), **look, lw=0.8)[0]
         low, high = axes.dataLim.intervalx
         if 0 < 10 * low < high:
@@ -256,7 +263,7 @@ def sweep_curves(sweep: Sweep) -> Figure | None:
             if measured := [entry for entry in members if score in entry.scores]:
                 means, spreads = zip(*(_point(entry, score) for entry in measured), strict=True)
                 places = [values.index(setting_text(sweep.value(entry.first))) for entry in measured]
-                look = _look(index) | {"linestyle": "none"}
+                look = _look(index)
                 handles[one_line(label)] = axes.errorbar(means, places, xerr=spreads, **look, lw=0.8)[0]
         axes.xaxis.set_major_locator(MaxNLocator(3, integer=score.metric == "components", min_n_ticks=1))
         axes.xaxis.set_major_formatter(EngFormatter(sep="") if score.metric == "parameters" else "{x:g}")
@@ -280,7 +287,7 @@ def published_against_ours(comparisons: Sequence[Comparison]) -> Figure | None:
     axes.axvline(0, color="0.5", lw=0.8)
     for place, (comparison, gap) in enumerate(shown):
         spread = (seeds.half_interval(comparison.values) or 0) / comparison.tolerance
-        look = _look(0 if comparison.verdict == "agrees" else 1) | {"linestyle": "none"}
+        look = _look(0 if comparison.verdict == "agrees" else 1)
         axes.errorbar(gap / comparison.tolerance, place, xerr=spread, **look, lw=0.8)
     axes.set_yticks(range(len(shown)), [f"{c.cell.method}, {c.cell.sequence}, {c.cell.metric}" for c, _ in shown])
     axes.set(xlabel="gap / tolerance (the grey band agrees)", ylim=(len(shown) - 0.5, -0.5))

@@ -187,15 +187,18 @@ class Ranking:
 def rankings(records: Iterable[Record]) -> list[Ranking]:
     alike = group(records, lambda record: json.dumps(conditions(record), sort_keys=True))
     found = [Ranking(heading(runs[0]), entries(runs)) for _, runs in sorted(alike.items())]
-    for namesakes in group(found, lambda ranking: ranking.title).values():
-        _tell_apart(namesakes)
+    retitle_namesakes(found)
     return sorted(found, key=lambda ranking: (ranking.first.budget != "paper", ranking.title))
 
 
-def _tell_apart(namesakes: list[Ranking]) -> None:
+def retitle_namesakes(found: Iterable[Ranking]) -> None:
     """Adds to equal titles the conditions that differ."""
-    if len(namesakes) < 2:
-        return
+    for namesakes in group(found, lambda ranking: ranking.title).values():
+        if len(namesakes) > 1:
+            _tell_apart(namesakes)
+
+
+def _tell_apart(namesakes: list[Ranking]) -> None:
     spelt = [
         {**conditions(ranking.first), "data": None}
         | {f"data of {task}": fingerprint[:12] for task, fingerprint in ranking.first.data.items()}

@@ -4,6 +4,7 @@ import hashlib
 import re
 import shutil
 from collections.abc import Callable, Iterable, Sequence
+from operator import attrgetter
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -61,6 +62,15 @@ def _slug(text: str) -> str:
     return f"{readable}-{hashlib.sha256(text.encode()).hexdigest()[:8]}".lstrip("-")
 
 
+def _held(entry: Entry) -> str:
+    checks = [row for row in entry.done[0].measurements if row.task == "all" and row.metric.endswith("_held")]
+    counts = [
+        f"{metric.removesuffix('_held')} held at {sum(row.value for row in rows):.0f} of {len(rows)} points"
+        for metric, rows in group(checks, attrgetter("metric")).items()
+    ]
+    return "; ".join([entry.label, *counts])
+
+
 class _Site:
     def __init__(self, out: Path, folders: dict[str, Path]) -> None:
         self.out, self.folders, self.manifest = out, folders, out / MANIFEST
@@ -102,11 +112,12 @@ class _Site:
 
     def ranking_page(self, name: str, ranking: Ranking) -> None:
         def for_each(kind: str, draw: Callable[[Entry], Figure | None]) -> list[Picture]:
+            caption = _held if kind == "bounds" else attrgetter("label")
             return [
                 picture
                 for entry in ranking.entries
                 if entry.done
-                for picture in self.draw(entry.label, draw(entry), f"{kind} {ranking.title}")
+                for picture in self.draw(caption(entry), draw(entry), f"{kind} {ranking.title}")
             ]
 
         galleries = {

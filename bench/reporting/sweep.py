@@ -8,7 +8,17 @@ from typing import Any
 from bench.errors import BadInput, unknown
 from bench.records import Record
 from bench.reporting.formats import Cell, Table
-from bench.reporting.runs import Ranking, conditions, entries, group, heading, method_label, overrides, setting_text
+from bench.reporting.runs import (
+    Ranking,
+    conditions,
+    entries,
+    group,
+    heading,
+    method_label,
+    overrides,
+    retitle_namesakes,
+    setting_text,
+)
 from bench.reporting.table import check_metric, choose_columns, score_table
 
 _CHANGE_THE_DATA = ("train_limit", "test_limit", "split")
@@ -66,6 +76,7 @@ def sweeps(records: Iterable[Record], setting: str) -> list[Sweep]:
     for _, runs in sorted(group(records, lambda record: _held_fixed(record, setting)).items()):
         if swept := {record.method for record in runs if _spellings(record, setting)}:
             found.append(_sweep([record for record in runs if record.method in swept], setting))
+    retitle_namesakes(found)
     return found
 
 

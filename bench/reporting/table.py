@@ -88,7 +88,7 @@ def score_table(title: str, entries: Sequence[Entry], columns: Sequence[Column],
         marks = seeds.marks(rivals, column.direction if ranked else UNRANKED)
         for entry, mark, row, fields in zip(entries, marks, rows, data, strict=True):
             values = entry.scores.get(column.score)
-            row.append(_score_cell(values, column, len(entry.done), mark) if values else Cell(GAP))
+            row.append(_score_cell(values, column, entry, mark) if values else Cell(GAP))
             if values:
                 fields |= _score_fields(values, column, mark)
     header = ["method", "seeds", *(column.heading for column in columns)]
@@ -100,10 +100,11 @@ def _seed_cell(entry: Entry) -> Cell:
     return Cell(str(done) if done == asked else f"{done} of {asked}", done)
 
 
-def _score_cell(values: seeds.BySeed, column: Column, finished: int, mark: seeds.Mark) -> Cell:
-    spec, mean = quantity(column.score.metric).spec, seeds.mean(values)
-    text = seeds.describe(values, spec) if column.spread else _cost_text(column.score.metric, mean)
-    return Cell(text if len(values) == finished else f"{text} (n={len(values)})", mean, mark)
+def _score_cell(values: seeds.BySeed, column: Column, entry: Entry, mark: seeds.Mark) -> Cell:
+    metric, mean, matrix = column.score.metric, seeds.mean(values), entry.done[0].matrix
+    spec = quantity(matrix.metric if metric == "forgetting" and matrix else metric).spec
+    text = seeds.describe(values, spec) if column.spread else _cost_text(metric, mean)
+    return Cell(text if len(values) == len(entry.done) else f"{text} (n={len(values)})", mean, mark)
 
 
 def _cost_text(metric: str, value: float) -> str:

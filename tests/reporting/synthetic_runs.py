@@ -19,7 +19,9 @@ def make(method="degm", seed=0, score=-230.0, *, metrics=("ll", "ll_task"), sett
     fields.setdefault("data", dict.fromkeys(names, "0123456789abcdef"))
     protocol = PROTOCOL | {key: value for key, value in settings.items() if "." not in key}
     deciding = [method, settings, *(fields.get(key) for key in ("sequence", "budget", "data", "method_version"))]
-    configuration = hashlib.sha256(json.dumps([*deciding, fields.get("substituted")]).encode()).hexdigest()[:8]
+    configuration = hashlib.sha256(
+        json.dumps([*deciding, fields.get("substituted"), fields.get("method_hash")]).encode()
+    ).hexdigest()[:8]
     record = Record(
         run=f"{fields['sequence']}_{method}_seed{seed}_{configuration}",
         configuration=configuration,
