@@ -15,12 +15,21 @@ class Size(StrEnum):
     large = "large"
 
 
+class Compile(StrEnum):
+    auto = "auto"
+    off = "off"
+
+
 def kernels(
     names: Annotated[
-        list[str] | None, typer.Argument(help="Only the kernels whose name starts with one of these.")
+        list[str] | None, typer.Argument(help="Only these: frechet, step, step-k5/large and so on.")
     ] = None,
     size: Annotated[Size | None, typer.Option(case_sensitive=False, help="Only this size.")] = None,
     device: Annotated[str, typer.Option(help="auto, cpu or cuda.")] = "auto",
+    compile: Annotated[
+        Compile | None,
+        typer.Option(help="auto compiles the large cases where a paper-budget run would. Default: auto; off on a GPU."),
+    ] = None,
     seconds: Annotated[
         float | None,
         typer.Option(min=0, help="Time a case for up to this long, and for 3 rounds at least: 4 s, or 1 s on a GPU."),
@@ -36,15 +45,16 @@ def kernels(
     list_cases: Annotated[bool, typer.Option("--list", help="Name the cases and their references.")] = False,
 ) -> None:
     """Check and time each hot path beside its reference."""
-    import torch
     from platformdirs import user_data_path
 
     from bench.kernels.baseline import add_to_baseline, baseline_path, read_baseline
     from bench.kernels.hardware import hardware_name
     from bench.kernels.results import describe
     from bench.kernels.suite import run_cases, select
+    from bench.precision import find_device
+    from bench.training.stepper import Engine
 
-    target = torch.device("cpu" if device == "auto" else device)
+    target = find_device(device)
     hardware = hardware_name(target)
     folder = baselines or user_data_path("lifelong-bench") / "kernels"
     problems, baseline, destination = Problems(), None, None
@@ -62,12 +72,14 @@ def kernels(
         return
     if baseline is not None and not any(case.name in baseline for case in cases):
         raise BadInput(f"The baseline {compare!r} has none of these cases. Add them with --save {compare}.")
+    on_gpu = target.type == "cuda"
+    engine = Engine(target, compile=str(compile or ("off" if on_gpu else "auto")))
     if seconds is None:
-        seconds = 1 if target.type == "cuda" else 4
+        seconds = 1 if on_gpu else 4
 
     print(f"Timing {len(cases)} cases on {hardware}", file=sys.stderr)
     failed = []
-    for number, result in enumerate(run_cases(cases, target, seconds, baseline), start=1):
+    for number, result in enumerate(run_cases(cases, engine, seconds, baseline), start=1):
         opening, ending = "[" if number == 1 else " ", "]" if number == len(cases) else ","
         print(opening + result.model_dump_json() + ending if as_json else describe(result), flush=True)
         if not result.sound or result.regressed:

@@ -4,8 +4,9 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
-import torch
 from torch import Tensor
+
+from bench.training.stepper import Engine
 
 
 @dataclass(frozen=True)
@@ -19,7 +20,7 @@ class Side:
     tolerance: float = 0.0
     """How far a fast side's answer may lie from the reference's."""
     share: float = 1.0
-    """The part of the kernel's work that one `run` does. A slow loop over images is timed on some and scaled."""
+    """How much of the work one `run` does: a slow loop is timed on some images, a short step on many repeats."""
     uses_numpy: bool = False
 
 
@@ -40,9 +41,12 @@ class Contest:
     fast: dict[str, Side]
     """By the name of the products' dtype. The default precision comes first."""
     difference: Callable[[Tensor, Tensor], float] = largest_difference
-    flops: float | None = None
+    flops: Callable[[], float] | None = None
     """Of the matrix products and convolutions that the work needs, where they are what bounds it."""
-    notes: dict[str, object] = field(default_factory=dict)
+    notes: Callable[[], dict[str, object]] = dict
+    """Like `flops`, it is called after the answers."""
+    limits: dict[str, float] = field(default_factory=dict)
+    """Notes that must not exceed a value."""
 
 
 @dataclass(frozen=True)
@@ -50,7 +54,7 @@ class Case:
     kernel: str
     size: str
     reference: str
-    build: Callable[[torch.device], Contest]
+    build: Callable[[Engine], Contest]
     gpu_only: bool = False
 
     @property

@@ -1,5 +1,6 @@
 """Checks and times one case."""
 
+import gc
 import math
 import traceback
 from time import perf_counter
@@ -13,15 +14,17 @@ from bench.kernels.hardware import hardware_name, product_rate
 from bench.kernels.memory import cpu_peak, cuda_peak, numpy_peak, settle_allocator
 from bench.kernels.results import Result, Timing
 from bench.kernels.timing import interleave, ratio_and_noise
+from bench.training.stepper import Engine
 
 
-def measure(case: Case, device: torch.device, seconds: float) -> Result:
+def measure(case: Case, engine: Engine, seconds: float) -> Result:
     """A case that raises gives a result with its error, so that the cases after it still run."""
-    start = perf_counter()
+    start, device = perf_counter(), engine.device
     result = Result(case=case.name, hardware=hardware_name(device), torch=torch.__version__, reference=case.reference)
+    gc.collect()  # The last case's graphs must not be freed in the middle of this one's capture.
     settle_allocator()
     try:
-        _fill(result, case.build(device), device, seconds)
+        _fill(result, case.build(engine), device, seconds)
     except Exception as error:
         traceback.print_exc()
         result.error = f"{type(error).__name__}: {error}"
@@ -35,9 +38,11 @@ def answer_of(side: Side) -> Tensor:
 
 def _fill(result: Result, contest: Contest, device: torch.device, seconds: float) -> None:
     sides = [contest.reference, *contest.fast.values()]
-    answers, peaks = zip(*(_warm_up(side, device) for side in sides), strict=True)
+    # Last to first, so that each fast side starts up while its own memory is watched.
+    answers, peaks = zip(*[_warm_up(side, device) for side in sides[::-1]][::-1], strict=True)
     rounds = interleave([side.run for side in sides], device, seconds) / [side.share for side in sides]
-    result.work, result.notes, result.rounds = contest.work, contest.notes, len(rounds)
+    result.work, result.rounds = contest.work, len(rounds)
+    result.notes, result.limits = contest.notes(), contest.limits
     result.reference_seconds = float(np.median(rounds[:, 0]))
     result.reference_share, result.reference_peak_bytes = contest.reference.share, peaks[0]
     for column, (precision, side) in enumerate(contest.fast.items(), start=1):
@@ -52,7 +57,7 @@ def _fill(result: Result, contest: Contest, device: torch.device, seconds: float
             tolerance=side.tolerance,
         )
         if contest.flops:
-            timing.flops_a_second = contest.flops / timing.seconds
+            timing.flops_a_second = contest.flops() / timing.seconds
             timing.share_of_limit = timing.flops_a_second / product_rate(device, precision)
 
 

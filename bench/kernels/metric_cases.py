@@ -9,13 +9,15 @@ from torch import Tensor
 
 from bench.kernels.case import Case, Contest, Side, relative_difference
 from bench.metrics import frechet_distance, psnr, ssim
+from bench.training.stepper import Engine
 
 REFERENCE_IMAGES = 200
 
 
-def image_scores(count: int, device: torch.device) -> Contest:
+def image_scores(count: int, engine: Engine) -> Contest:
     from skimage.metrics import peak_signal_noise_ratio, structural_similarity
 
+    device = engine.device
     generator = torch.Generator(device).manual_seed(0)
     x = F.interpolate(torch.rand(count, 3, 8, 8, generator=generator, device=device), size=32, mode="bilinear")
     y = (x + 0.1 * torch.randn(x.shape, generator=generator, device=device)).clamp(0, 1)
@@ -40,7 +42,7 @@ def image_scores(count: int, device: torch.device) -> Contest:
     )
 
 
-def frechet(count: int, width: int, device: torch.device) -> Contest:
+def frechet(count: int, width: int, engine: Engine) -> Contest:
     from torch_fidelity.metric_fid import KEY_METRIC_FID, fid_features_to_statistics, fid_statistics_to_metric
 
     generator = torch.Generator().manual_seed(0)
@@ -55,7 +57,7 @@ def frechet(count: int, width: int, device: torch.device) -> Contest:
     return Contest(
         work=f"{count:,} x {width:,} features a side",
         reference=Side(reference, uses_numpy=True),
-        fast={"float64": Side(partial(frechet_distance, a.to(device), b.to(device)), tolerance=1e-4)},
+        fast={"float64": Side(partial(frechet_distance, a.to(engine.device), b.to(engine.device)), tolerance=1e-4)},
         difference=relative_difference,
     )
 

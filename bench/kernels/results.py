@@ -36,18 +36,24 @@ class Result(BaseModel):
     work: str = ""
     reference_seconds: float = 0
     reference_share: float = 1
-    """The part of the work that the reference was timed on, before scaling."""
+    """How much of the work each timed call of the reference did."""
     reference_peak_bytes: int = 0
     rounds: int = 0
     timings: dict[str, Timing] = {}
     notes: dict[str, Any] = {}
+    limits: dict[str, float] = {}
+    """Notes that must not exceed a value."""
     wall_seconds: float = 0
     """Everything that the case took, with its set-up, compilation and checks."""
     error: str | None = None
 
     @property
     def sound(self) -> bool:
-        return self.error is None and all(timing.agrees for timing in self.timings.values())
+        return not (self.error or self.exceeded) and all(timing.agrees for timing in self.timings.values())
+
+    @property
+    def exceeded(self) -> list[str]:
+        return [name for name, limit in self.limits.items() if not self.notes[name] <= limit]
 
     @property
     def regressed(self) -> bool:
@@ -75,8 +81,11 @@ def describe(result: Result) -> str:
         if timing.verdict:
             remarks.append(timing.verdict.upper() if timing.verdict == "regressed" else timing.verdict)
         lines.append(f"{_cost(precision, timing.seconds, timing.peak_bytes)}  {', '.join(remarks)}")
+    if result.notes:
+        lines.append("  " + "; ".join(f"{name}: {value}" for name, value in result.notes.items()))
+    lines += [f"  TOO HIGH: {name}, allowed {result.limits[name]:g}" for name in result.exceeded]
     return "\n".join(lines)
 
 
 def _cost(side: str, seconds: float, peak_bytes: int) -> str:
-    return f"  {side:<10}{1e3 * seconds:>11,.2f} ms{peak_bytes / 1e6:>9,.1f} MB"
+    return f"  {side:<10}{1e3 * seconds:>12,.3f} ms{peak_bytes / 1e6:>9,.1f} MB"

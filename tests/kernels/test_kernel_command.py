@@ -27,12 +27,12 @@ def toy(monkeypatch, tmp_path):
         state.calls.append(name)
         return answer
 
-    def build(device):
+    def build(engine):
         reference = Side(lambda: call("reference", 0.08, 1.0), share=0.5, uses_numpy=True)
         fast = Side(lambda: call("fast", 0.04 * state.slowdown, state.answer), tolerance=0.1, uses_numpy=True)
-        return Contest(state.work, reference, {"float32": fast}, flops=4e6)
+        return Contest(state.work, reference, {"float32": fast}, flops=lambda: 4e6)
 
-    def broken(device):
+    def broken(engine):
         raise RuntimeError("no luck")
 
     def run(*arguments):

@@ -7,13 +7,14 @@ import torch
 
 from bench.kernels.suite import select
 from bench.kernels.timing import synchronise
+from bench.training.stepper import Engine
 
 DEVICE = torch.device("cuda" if torch.cuda.is_available() else "cpu")
 
 
 @lru_cache(maxsize=1)
 def contest_of(case):
-    return case.build(DEVICE)
+    return case.build(Engine(DEVICE))
 
 
 @pytest.mark.parametrize("path", ["reference", "default", "float32"])

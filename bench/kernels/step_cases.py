@@ -1,0 +1,241 @@
+"""Training steps of the real trainer, beside a plain loop."""
+
+from collections.abc import Callable, Sequence
+from copy import deepcopy
+from dataclasses import dataclass, replace
+from functools import cache, partial
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils.flop_counter import flop_registry
+
+from bench.data import Images
+from bench.kernels.case import Case, Contest, Side, relative_difference
+from bench.kernels.plain import PlainBinaryVae, PlainDegm, PlainDts, PlainTraining
+from bench.kernels.sample import fashion
+from bench.method import Method, OneVae, VaeSettings, World
+from bench.precision import training_precision
+from bench.running import registry
+from bench.training.seeds import reseed
+from bench.training.sharing import Work, run_together
+from bench.training.stepper import Engine, Stepper
+from bench.training.trainer import GPU_CHUNK, Observer, Trainer
+
+EPOCH_STEPS = 8 * GPU_CHUNK
+PAPER_EPOCH_STEPS = 60_000 // 64
+REFERENCE = "eager float32, default Adam"
+
+
+@dataclass(frozen=True)
+class Job:
+    title: str
+    build: Callable[[World], Method]
+    plain: type[PlainTraining]
+    world: World
+    paper_size: bool
+    seeds: int = 1
+
+    @property
+    def checked_steps(self) -> int:
+        return 1 if self.world.convolutional else 16
+
+    def steps_a_call(self, device: torch.device) -> tuple[int, int]:
+        """For the trainer, whose calls must end where its chunks do, and for the plain loop."""
+        if device.type == "cuda":
+            return (GPU_CHUNK, 4) if self.world.convolutional else (EPOCH_STEPS, 16)
+        return (1, 1) if self.world.convolutional else (4, 4)
+
+    def images(self) -> np.ndarray:
+        pixels = fashion("train")[0]
+        if self.world.convolutional:
+            pixels = np.pad(pixels, ((0, 0), (0, 0), (2, 2), (2, 2))).repeat(3, axis=1)
+        return np.resize(pixels, (EPOCH_STEPS * self.world.batch_size, *self.world.shape))
+
+
+class _StopAt(Observer):
+    def __init__(self, *steps: int) -> None:
+        self.steps = steps
+
+    def stops(self, steps: int) -> Sequence[int]:
+        return self.steps
+
+
+class PausedTrainer(Trainer):
+    """Learns one long task, a few steps at a time, and remembers where it started."""
+
+    def __init__(self, job: Job, images: np.ndarray, seed: int, engine: Engine) -> None:
+        super().__init__(partial(job.build, job.world), seed, engine, observers=[_StopAt(job.checked_steps, GPU_CHUNK)])
+        self._work = self.learn(Images(images))
+
+    def _stepper(self, *arguments: Any) -> Stepper:
+        self.stepper = super()._stepper(*arguments)
+        self.start = {name: value.to("cpu", copy=True) for name, value in self.method.state_dict().items()}
+        self.first_weights = [_joined(each.parameters).cpu() for each in self.stepper.optimisers]
+        self.first_feed = deepcopy(self.stepper.feed, {id(self.stepper.feed.stored): self.stepper.feed.stored})
+        return self.stepper
+
+    def to_next_multiple(self, steps: int) -> Work[None]:
+        goal = (self.position.total_steps // steps + 1) * steps
+        while self.position.total_steps < goal:
+            yield next(self._work)
+
+
+def _joined(tensors: Sequence[Tensor]) -> Tensor:
+    return torch.cat([tensor.detach().flatten() for tensor in tensors])
+
+
+def _outcome(means: list[Sequence[Tensor]], weights: list[Sequence[Tensor]], start: list[Tensor]) -> Tensor:
+    """A row for each phase: how far its weights have moved, then Adam's mean gradient."""
+    rows = [
+        torch.cat([(_joined(now).cpu() - before).norm()[None], _joined(mean).cpu()])
+        for mean, now, before in zip(means, weights, start, strict=True)
+    ]
+    return torch.nn.utils.rnn.pad_sequence(rows, batch_first=True)
+
+
+def _worst_phase(found: Tensor, expected: Tensor) -> float:
+    parts = [(a[part], b[part]) for a, b in zip(found, expected, strict=True) for part in (slice(1), slice(1, None))]
+    return float(np.max([relative_difference(a, b) for a, b in parts]))
+
+
+class _FlopCounter(TorchDispatchMode):
+    """FlopCounterMode's formulas without its module hooks, which fail on a gradient penalty."""
+
+    total = 0
+
+    def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        result = func(*args, **kwargs or {})
+        if formula := flop_registry.get(func.overloadpacket):
+            self.total += formula(*args, **kwargs or {}, out_val=result)
+        return result
+
+
+class _Fast:
+    """The job's seeds in one precision, run together as `bench run` runs them."""
+
+    def __init__(self, job: Job, images: np.ndarray, engine: Engine) -> None:
+        self.job, self.device = job, engine.device
+        self.trainers = [PausedTrainer(job, images, seed, engine) for seed in range(job.seeds)]
+        self.first = self.trainers[0]
+        self.answer = cache(self._first_steps)
+
+    def _advance(self, steps: int) -> None:
+        run_together([each.to_next_multiple(steps) for each in self.trainers], self.device, len(self.trainers))
+
+    def _first_steps(self) -> Tensor:
+        self._advance(self.job.checked_steps)
+        optimisers = self.first.stepper.optimisers
+        return _outcome([o.means for o in optimisers], [o.parameters for o in optimisers], self.first.first_weights)
+
+    def run(self) -> None:
+        self.answer()
+        self._advance(self.job.steps_a_call(self.device)[0])
+
+
+class _Reference:
+    """The plain loop, from the weights that the first seed started with."""
+
+    def __init__(self, fast: _Fast) -> None:
+        self.fast, self.job, self.flops = fast, fast.job, 0
+        self.loop = cache(self._loop)
+
+    def _loop(self) -> PlainTraining:
+        self.fast.answer()
+        trainer = self.fast.first
+        loop = self.job.plain(trainer.method, trainer.first_feed.stored)
+        loop.model.load_state_dict(trainer.start)
+        return loop
+
+    def answer(self) -> Tensor:
+        """On the trainer's batches and seeds."""
+        loop, trainer, device = self.loop(), self.fast.first, self.fast.device
+        with _FlopCounter() as counter:
+            for step in range(self.job.checked_steps):
+                reseed(trainer.stepper.seed + step, device)
+                loop.step(trainer.first_feed.batch(torch.tensor(step, device=device), trainer.stepper.steps).images)
+        self.flops = counter.total // self.job.checked_steps
+        weights = [optimiser.param_groups[0]["params"] for optimiser in loop.optimisers]
+        means = [
+            [o.state[weight]["exp_avg"] for weight in own] for o, own in zip(loop.optimisers, weights, strict=True)
+        ]
+        return _outcome([*means], weights, trainer.first_weights)
+
+    def run(self) -> None:
+        self.loop().train(self.job.steps_a_call(self.fast.device)[1])
+
+
+def steps(job: Job, engine: Engine) -> Contest:
+    engine = engine if job.paper_size else replace(engine, compile="off")
+    device, images = engine.device, job.images()
+    asked = {training_precision(name, device, job.world.convolutional): name for name in ("auto", "float32")}
+    fast = {name: _Fast(job, images, replace(engine, precision=given)) for name, given in asked.items()}
+    reference = _Reference(next(iter(fast.values())))
+    fast_steps, plain_steps = job.steps_a_call(device)
+
+    def tolerance(precision: str) -> float:
+        if precision == "bfloat16" or (job.paper_size and engine.compile != "off" and not job.world.convolutional):
+            return 0.3  # Rounding flips some ReLUs, and compiled code draws other random numbers.
+        return 0.1 if device.type == "cuda" else 0.01  # The reference's convolutions use TF32 there.
+
+    return Contest(
+        work=f"{job.title}, batch {job.world.batch_size}, compile {engine.compile}",
+        reference=Side(reference.run, reference.answer, share=plain_steps / job.seeds),
+        fast={name: Side(side.run, side.answer, tolerance(name), share=fast_steps) for name, side in fast.items()},
+        difference=_worst_phase,
+        flops=lambda: job.seeds * reference.flops,
+        notes=lambda: {
+            f"{key} in {name}": side.first.stepper.notes[key]
+            for name, side in fast.items()
+            for key in ("compiled", "captured")[: 2 if device.type == "cuda" else 1]
+        },
+    )
+
+
+def _epochs(paper_epochs: int) -> int:
+    """As many steps as a task of the paper has, so that `auto` compiles exactly where a real run would."""
+    return paper_epochs * PAPER_EPOCH_STEPS // EPOCH_STEPS
+
+
+def _binary(samples: int, size: str, seeds: int = 1) -> Case:
+    world = World(epochs=_epochs(500), batch_size=64 if size == "large" else 16)
+    title = f"one step of {f'each of {seeds} binary VAEs' if seeds > 1 else 'a binary VAE'}, K = {samples}"
+    build = partial(OneVae, VaeSettings(importance_samples=samples))
+    job = Job(title, build, PlainBinaryVae, world, size == "large", seeds)
+    name = f"step-k{samples}" if seeds == 1 else f"seeds-k{samples}"
+    return Case(name, size, REFERENCE, partial(steps, job), gpu_only=seeds > 1)
+
+
+def _registered(name: str, world: World) -> Any:
+    entry = registry.find(name)
+    return entry.kind(entry.kind.Settings(), world)
+
+
+def _dts_after_one_task(world: World) -> Method:
+    """Its next task adds a second expert, and the student's batch comes from both and from the task."""
+    kind = registry.find("d-ts-nll").kind
+    method = kind(kind.Settings.model_validate({"score": "nll", "threshold": 0}), world)
+    method.grow({"action": "expand", "expert": 0})
+    method.tasks_done = 1
+    return method
+
+
+def _colour(name: str, title: str, build: Callable[[World], Method], plain: type[PlainTraining], size: str) -> Case:
+    width, batch_size = (1, 64) if size == "large" else (1 / 8, 16)
+    world = World(size=32, channels=3, binary=False, learning_rate=2e-4, epochs=_epochs(20), kds_images=2)
+    world = world.model_copy(update={"width": width, "batch_size": batch_size})
+    job = Job(f"one step of {title} at 32 x 32, width {width:g}", build, plain, world, size == "large")
+    return Case(name, size, REFERENCE, partial(steps, job))
+
+
+CASES = [
+    *(_binary(samples, size) for samples in (1, 5, 50) for size in ("small", "large")),
+    *(_binary(samples, "large", seeds=5) for samples in (1, 5, 50)),
+    *(
+        _colour("step-degm", "a basic DEGM node", partial(_registered, "degm"), PlainDegm, s)
+        for s in ("small", "large")
+    ),
+    *(_colour("step-d-ts", "D-TS with two experts", _dts_after_one_task, PlainDts, s) for s in ("small", "large")),
+]
