@@ -13,12 +13,15 @@ from bench.method import (
     Lesson,
     Networks,
     Phase,
+    Plan,
     SharedTrunk,
     TrainSet,
     Vae,
     VaeSettings,
     World,
+    class_loss,
     equal_shares,
+    label,
 )
 
 WEIGHTED = (nn.Linear, nn.Conv2d, nn.ConvTranspose2d)
@@ -79,33 +82,51 @@ class BatchEnsemble(SharedTrunk):
 
 
 class EnsembleStudent(BatchEnsemble):
+    """With labels, each member has a classifier that labels its images, and the student is a classifier."""
+
     name = "be-stu"
     source = "Ye and Bors, TPAMI 2023, after Wen, Tran and Ba, ICLR 2020"
     presets: ClassVar[dict[str, dict[str, Any]]] = {}
 
     def __init__(self, settings: EnsembleSettings, world: World) -> None:
         super().__init__(settings, world)
-        self.student = Vae(self.networks)
+        self.student = self.networks.classifier() if world.classes else Vae(self.networks)
+        self.solvers = nn.ModuleList()
+
+    def grow(self, plan: Plan) -> None:
+        super().grow(plan)
+        if self.world.classes:
+            self.solvers.append(self.networks.classifier())
 
     def begin_task(self, train: TrainSet) -> Lesson:
-        if not self.tasks_done:
+        if isinstance(self.student, Vae) and not self.tasks_done:
             self.networks.start_at_mean(self.student.decoder, train.mean())
         self.task = train
         return super().begin_task(train)
 
     def recall(self, member: int, count: int) -> Examples:
-        return Examples(self.members()[member].sample(count))
+        images = self.members()[member].sample(count)
+        return label(self.solvers[member], images) if self.world.classes else Examples(images)
+
+    def classify(self, x: Tensor) -> Tensor:
+        return self.student(x) if self.world.classes else super().classify(x)
 
     def student_loss(self, batch: Batch) -> Tensor:
         old = [partial(self.recall, member) for member in range(self.active)]
-        images = equal_shares([*old, self.task.draw], len(batch.images)).images if old else batch.images
-        return -self.settings.bound(self.student, images, self.world).mean()
+        examples = equal_shares([*old, self.task.draw], len(batch.images)) if old else batch
+        if isinstance(self.student, Vae):
+            return -self.settings.bound(self.student, examples.images, self.world).mean()
+        return class_loss(self.student, examples)
 
     def phases(self) -> list[Phase]:
-        return [*super().phases(), Phase("student", self.student.parameters(), self.student_loss)]
+        phases = [*super().phases(), Phase("student", self.student.parameters(), self.student_loss)]
+        if self.world.classes:
+            solver = self.solvers[self.active]
+            phases.append(Phase("solver", solver.parameters(), partial(class_loss, solver)))
+        return phases
 
     def components(self) -> list[Vae]:
-        return [self.student]
+        return [self.student] if isinstance(self.student, Vae) else self.members()
 
     def generators(self) -> Sequence[Callable[[int], Tensor]]:
         return [member.sample for member in self.members()]

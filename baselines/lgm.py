@@ -22,7 +22,9 @@ from bench.method import (
     TrainSet,
     Vae,
     World,
+    class_loss,
     equal_shares,
+    label,
     widen,
 )
 
@@ -33,7 +35,7 @@ class LgmSettings(Settings):
 
 
 class CategoricalVae(nn.Module):
-    """A Gaussian z and a categorical c, both inferred from one body."""
+    """A Gaussian z and a categorical c, both inferred from one body. With labels, a classifier stands beside it."""
 
     def __init__(self, networks: Networks) -> None:
         super().__init__()
@@ -41,6 +43,8 @@ class CategoricalVae(nn.Module):
         self.category = networks.linear(networks.features, 1)
         self.decoder = networks.decoder(networks.world.latent + 1)
         self.vae = Vae(networks, nn.Sequential(self.body, self.gaussian), self.decoder)
+        if networks.world.classes:
+            self.classifier = networks.classifier()
 
     @property
     def categories(self) -> int:
@@ -82,7 +86,11 @@ class Lgm(Method):
         return Lesson()
 
     def recall(self, count: int) -> Examples:
-        return Examples(self.teacher.sample(count))
+        images = self.teacher.sample(count)
+        return label(self.teacher.classifier, images) if self.world.classes else Examples(images)
+
+    def classify(self, x: Tensor) -> Tensor:
+        return self.student.classifier(x) if self.world.classes else super().classify(x)
 
     def student_batch(self, batch: Batch) -> Examples:
         """(t - 1) / t of the rows are the teacher's; their code is 1."""
@@ -94,7 +102,7 @@ class Lgm(Method):
 
     def loss(self, batch: Batch) -> Tensor:
         student = self.student
-        x, _, replayed = self.student_batch(batch)
+        x, _, replayed = examples = self.student_batch(batch)
         features = student.body(x)
         posterior, log_q = student.gaussian(features), student.category(features).float().log_softmax(1)
         temperature = (-3e-5 * self.steps).exp().clamp_min(0.5)
@@ -109,7 +117,7 @@ class Lgm(Method):
         if self.settings.information_weight:
             recovered = student.logits(self.pixels.mean(raw)).log_softmax(1)
             loss = loss - self.settings.information_weight * (c.detach() * recovered).sum(1)
-        return loss.mean()
+        return loss.mean() + class_loss(self.classify, examples) if self.world.classes else loss.mean()
 
     def phases(self) -> list[Phase]:
         return [Phase("student", self.student.parameters(), self.loss, after_step=lambda _: self.steps.add_(1))]

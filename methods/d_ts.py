@@ -12,6 +12,7 @@ from bench.method import (
     NOISE_INPUTS,
     Batch,
     Examples,
+    LabelledStudent,
     Lesson,
     Phase,
     Plan,
@@ -20,10 +21,12 @@ from bench.method import (
     TeacherStudent,
     TrainSet,
     World,
+    class_loss,
     critic_loss,
     draw_in_blocks,
     equal_shares,
     gan_adam,
+    label,
     mean_in_blocks,
 )
 
@@ -63,7 +66,12 @@ class Dts(TeacherStudent):
         super().__init__(settings, world)
         self.experts = nn.ModuleList()
         self.critic = self.networks.critic()
-        self.student = Student(self.networks, settings.conditional_prior)
+        self.solvers = nn.ModuleList()
+        """On a supervised sequence, the classifier that labels each expert's images."""
+        if world.classes:
+            self.student = LabelledStudent(self.networks, settings.conditional_prior, world.classes)
+        else:
+            self.student = Student(self.networks, settings.conditional_prior)
         self.active = 0
         self.reusing = False
 
@@ -75,7 +83,11 @@ class Dts(TeacherStudent):
         return self.pixels.draw(self.experts[expert](torch.randn(count, NOISE_INPUTS, device=self.device)))
 
     def recall(self, expert: int, count: int) -> Examples:
-        return Examples(self.generate(expert, count))
+        images = self.generate(expert, count)
+        return label(self.solvers[expert], images) if self.world.classes else Examples(images)
+
+    def classify(self, x: Tensor) -> Tensor:
+        return self.student.classifier(x) if isinstance(self.student, LabelledStudent) else super().classify(x)
 
     def generators(self) -> Sequence[Callable[[int], Tensor]]:
         return [partial(self.generate, expert) for expert in range(len(self.experts))]
@@ -105,6 +117,8 @@ class Dts(TeacherStudent):
         self.active, self.reusing = plan["expert"], plan["action"] == "reuse"
         if not self.reusing:
             self.experts.append(self.networks.decoder(NOISE_INPUTS))
+            if self.world.classes:
+                self.solvers.append(self.networks.classifier())
             if self.active:
                 self.student.add_code()
 
@@ -141,9 +155,17 @@ class Dts(TeacherStudent):
         first, last = self.settings.first_capacity, self.settings.last_capacity
         return self.student.loss(images, codes, first + (last - first) * batch.progress, self.settings.capacity_weight)
 
+    def classifier_loss(self, batch: Batch) -> Tensor:
+        """Eq. 14 and 15, which share no parameter."""
+        return class_loss(self.solvers[self.active], batch) + class_loss(self.classify, self.student_batch(batch))
+
     def phases(self) -> list[Phase]:
-        return [
+        phases = [
             Phase("critic", self.critic.parameters(), self.critic_loss, gan_adam(self.world), compile=False),
             Phase("expert", self.experts[self.active].parameters(), self.expert_loss, gan_adam(self.world)),
             Phase("student", self.student.parameters(), self.student_loss),
         ]
+        if isinstance(self.student, LabelledStudent):
+            classifiers = [*self.solvers[self.active].parameters(), *self.student.classifier.parameters()]
+            phases.append(Phase("classifiers", classifiers, self.classifier_loss))
+        return phases

@@ -3,7 +3,8 @@
 from bench.method.base import Method, Plan, Settings, VaeSettings
 from bench.method.classifier import OneClassifier, class_loss, label, labels_of
 from bench.method.component import Component, GaussianComponent, Vae, log_mean_exp
-from bench.method.gan import NOISE_INPUTS, critic_loss, gan_adam
+from bench.method.consolidation import Consolidated, ConsolidationSettings
+from bench.method.gan import NOISE_INPUTS, GanReplay, critic_loss, gan_adam
 from bench.method.gaussian import Gaussian, standard_log_density
 from bench.method.lesson import (
     Adam,
@@ -18,7 +19,7 @@ from bench.method.lesson import (
 )
 from bench.method.networks import Networks, widen
 from bench.method.one_vae import OneVae
-from bench.method.student import CodedComponent, Student, TeacherStudent
+from bench.method.student import CodedComponent, LabelledStudent, Student, TeacherStudent
 from bench.method.trunk import Branch, SharedTrunk
 from bench.method.world import World
 
@@ -29,9 +30,13 @@ __all__ = [
     "Branch",
     "CodedComponent",
     "Component",
+    "Consolidated",
+    "ConsolidationSettings",
     "Examples",
+    "GanReplay",
     "Gaussian",
     "GaussianComponent",
+    "LabelledStudent",
     "Lesson",
     "Method",
     "Networks",

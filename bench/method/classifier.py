@@ -24,11 +24,11 @@ def class_loss(classifier: Callable[[Tensor], Tensor], examples: Batch | Example
 
 @torch.no_grad()
 def label(classifier: nn.Module, images: Tensor) -> Examples:
-    """The images with the classifier's guesses, made without dropout even inside a training step."""
-    training = classifier.training
-    guesses = classifier.eval()(images).argmax(1)
-    classifier.train(training)
-    return Examples(images, guesses)
+    """The images with the guesses of a `Networks.classifier`, made without dropout even inside a training step."""
+    values = images
+    for layer in classifier.children():
+        values = values if isinstance(layer, nn.Dropout) else layer(values)
+    return Examples(images, values.argmax(1))
 
 
 class OneClassifier(Method):
