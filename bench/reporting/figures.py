@@ -3,7 +3,6 @@
 import textwrap
 from collections.abc import Sequence
 from pathlib import Path
-from statistics import fmean
 from typing import Any
 
 import numpy as np
@@ -12,7 +11,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter, LogLocator, MaxNLocator, NullFormatter
 
-from bench.records import Record
+from bench.records import Matrix, Record
 from bench.reporting import seeds
 from bench.reporting.formats import one_line
 from bench.reporting.published import LAYOUTS
@@ -122,39 +121,50 @@ def bound_curves(records: Record | Sequence[Record], task: str = "all") -> Figur
     return figure
 
 
-@rc_context(_STYLE)
-def forgetting_matrix(entry: Entry) -> Figure | None:
-    """Every test set after every task, as the mean over seeds."""
+class _MeanMatrix:
+    """An entry's forgetting matrices, averaged over its seeds."""
+
+    def __init__(self, record: Record, matrices: list[Matrix]) -> None:
+        self.metric, self.samples, self.stages = matrices[0].metric, matrices[0].eval_samples, sorted(matrices[0].rows)
+        alike = [matrix.rows for matrix in matrices if matrix.eval_samples == self.samples]
+        self.seeds, self.tasks = len(alike), list(dict.fromkeys(record.tasks))
+        cells = [[[rows.get(s, {}).get(t, np.nan) for t in self.tasks] for s in self.stages] for rows in alike]
+        self.values = np.mean(cells, axis=0)
+        self.seen = np.array([[record.ceiling or t in record.tasks[:s] for t in self.tasks] for s in self.stages])
+        # Tasks differ in difficulty, and unseen ones score far worse, so raw values would hide the forgetting.
+        merit = np.ma.masked_invalid(np.where(self.seen, self.values, np.nan) * (quantity(self.metric).direction or 1))
+        self.lost = merit.max(axis=0) - merit
+
+
+def _mean_matrix(entry: Entry) -> _MeanMatrix | None:
     matrices = [record.matrix for record in entry.done if record.matrix and record.matrix.rows]
-    if not matrices:
+    return _MeanMatrix(entry.first, matrices) if matrices else None
+
+
+def worst_forgetting(entries: Sequence[Entry]) -> float:
+    return max((matrix.lost.filled(0).max() for entry in entries if (matrix := _mean_matrix(entry))), default=0)
+
+
+@rc_context(_STYLE)
+def forgetting_matrix(entry: Entry, darkest: float = 0) -> Figure | None:
+    """Every test set after every task. Figures given the same `darkest`, such as `worst_forgetting`, share a scale."""
+    matrix, record = _mean_matrix(entry), entry.first
+    if not matrix:
         return None
-    first, record = matrices[0], entry.first
-    matrices = [matrix for matrix in matrices if matrix.eval_samples == first.eval_samples]
-    tasks, stages = list(dict.fromkeys(record.tasks)), sorted(first.rows)
-
-    def mean(stage: int, task: str) -> float:
-        return fmean([m.rows[stage][task] for m in matrices if task in m.rows.get(stage, {})] or [float("nan")])
-
-    values = np.array([[mean(stage, task) for task in tasks] for stage in stages])
-    direction, spec, _ = quantity(first.metric)
-    samples = f", {first.eval_samples} samples" if first.eval_samples else ""
-    title = f"{entry.label}: {axis_label(first.metric)}{samples}, n={len(matrices)}; {heading(record)}"
-    figure = _figure(title, max(4.4, 1.5 + 0.58 * len(tasks)), 1.2 + 0.34 * len(stages))
+    darkest = darkest or worst_forgetting([entry]) or 1
+    spec, samples = quantity(matrix.metric).spec, f", {matrix.samples} samples" if matrix.samples else ""
+    title = f"{entry.label}: {axis_label(matrix.metric)}{samples}, n={matrix.seeds}; {heading(record)}"
+    figure = _figure(title, max(4.4, 1.5 + 0.58 * len(matrix.tasks)), 1.2 + 0.34 * len(matrix.stages))
     axes = figure.subplots()
-    # Tasks differ in difficulty, and unseen ones score far worse, so raw values would hide the forgetting.
-    seen = np.array([[record.ceiling or task in record.tasks[:stage] for task in tasks] for stage in stages])
-    merit = np.ma.masked_invalid(np.where(seen, values, np.nan) * (direction or 1))
-    lost = merit.max(axis=0) - merit
-    most = lost.max() or 1
-    axes.imshow(lost, cmap="Blues", aspect="auto", vmin=0, vmax=most)
-    for (y, x), value in np.ndenumerate(values):
+    axes.imshow(matrix.lost, cmap="Blues", aspect="auto", vmin=0, vmax=darkest)
+    for (y, x), value in np.ndenumerate(matrix.values):
         if not np.isnan(value):
-            ink = "0.5" if not seen[y, x] else "white" if lost[y, x] > 0.6 * most else "black"
+            ink = "0.5" if not matrix.seen[y, x] else "white" if matrix.lost[y, x] > 0.6 * darkest else "black"
             axes.text(x, y, f"{value:{spec}}", ha="center", va="center", size=7.5, color=ink, in_layout=False)
-    _name_ticks(axes, tasks)
-    learned = ["all at once" if record.ceiling else one_line(record.tasks[stage - 1]) for stage in stages]
-    axes.set_yticks(range(len(stages)), learned)
-    axes.set(xlabel="test set (darker: further below its best)", ylabel="after learning")
+    _name_ticks(axes, matrix.tasks)
+    learned = ["all at once" if record.ceiling else one_line(record.tasks[stage - 1]) for stage in matrix.stages]
+    axes.set_yticks(range(len(learned)), learned)
+    axes.set(xlabel=f"test set (darkest: {darkest:{spec}} from its best)", ylabel="after learning")
     return figure
 
 

@@ -17,7 +17,7 @@ from bench.reporting.quantities import HEADLINES
 Item = TypeVar("Item")
 Key = TypeVar("Key", bound=Hashable)
 
-EXECUTION_KEYS = frozenset({"precision", "compile", "metrics", "bound_points"})
+EXECUTION_KEYS = frozenset({"precision", "compile", "metrics", "bound_points", "fid_extractor", "fid_images"})
 """Settings that say how to execute or what else to measure. They split no ranking."""
 
 
@@ -103,11 +103,16 @@ def method_label(record: Record, without: Iterable[str] = ()) -> str:
 
 
 class Score(NamedTuple):
-    """What a column holds. Estimates from different sample counts are different scores."""
+    """What a column holds. Estimates from different sample counts or extractors are different scores."""
 
     metric: str
     task: str
     eval_samples: int | None
+    extractor: str
+
+    @property
+    def basis(self) -> str:
+        return ", ".join(str(part) for part in (self.eval_samples, self.extractor) if part)
 
 
 @dataclass
@@ -128,12 +133,13 @@ class Entry:
     @cached_property
     def scores(self) -> dict[Score, dict[int, float]]:
         """Final values by seed, from finished runs only."""
-        scores: dict[tuple[str, str, int | None], dict[int, float]] = defaultdict(dict)
+        scores: dict[tuple[str, str, int | None, str], dict[int, float]] = defaultdict(dict)
         for record in self.done:
             last, seed = len(record.tasks), record.seed
             for after_task, task, metric, value, eval_samples in record.measurements:
                 if after_task == last:
-                    scores[metric, task, eval_samples][seed] = value
+                    extractor = str(record.protocol.get("fid_extractor", "")) if metric == "fid" else ""
+                    scores[metric, task, eval_samples, extractor][seed] = value
         return {Score(*key): values for key, values in scores.items()}
 
     def gaps(self) -> list[str]:
@@ -155,7 +161,9 @@ def entries(records: Iterable[Record], label: Callable[[Record], str] = method_l
     uses = Counter(entry.label for entry in found)
     for entry in found:
         if uses[entry.label] > 1:
-            entry.label += f" [v{entry.first.method_version}, {entry.first.configuration}]"
+            record = entry.first
+            precision = f"{record.settings['precision']}, " if "precision" in record.settings else ""
+            entry.label += f" [v{record.method_version}, {precision}{record.configuration}]"
     return found
 
 

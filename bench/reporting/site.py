@@ -120,9 +120,10 @@ class _Site:
                 for picture in self.draw(caption(entry), draw(entry), f"{kind} {ranking.title}")
             ]
 
+        darkest = figures.worst_forgetting(ranking.entries)
         galleries = {
             "Quality against cost": self.draw("Quality against cost", figures.quality_against_cost(ranking), name),
-            "Forgetting": for_each("forgetting", figures.forgetting_matrix),
+            "Forgetting": for_each("forgetting", lambda entry: figures.forgetting_matrix(entry, darkest)),
             "Expansion scores": for_each("expansion", lambda entry: figures.expansion_scores(entry.done[0])),
             "Graph of nodes": for_each("graph", lambda entry: figures.node_graph(entry.done[0])),
             "Bounds": for_each("bounds", lambda entry: figures.bound_curves(entry.done[0])),

@@ -41,10 +41,12 @@ class Sweep(Ranking):
 
 
 def _spellings(record: Record, setting: str) -> list[str]:
-    """The record's overrides that the user means: `threshold` is also `degm.threshold`."""
+    """The overrides that the user means: `threshold` and `degm.threshold` also name `degm-elbo.threshold`."""
     if setting in record.protocol:
         return [setting] if setting in record.settings else []
-    return [key for key in record.settings if setting in (key, key.rpartition(".")[2])]
+    family, _, name = setting.rpartition(".")
+    related = not family or f"{record.method}-".startswith(f"{family}-")
+    return [key for key in record.settings if key == setting or (related and key.rpartition(".")[2] == name)]
 
 
 def _value(record: Record, setting: str) -> Any:
@@ -97,11 +99,23 @@ def _sweep(records: list[Record], setting: str) -> Sweep:
 def all_sweeps(records: Sequence[Record]) -> list[Sweep]:
     """Every setting that takes two values or more while the rest stay fixed."""
     settings = sorted({key for record in records for key in overrides(record)})
-    return [sweep for setting in settings for sweep in sweeps(records, setting) if sweep.varies]
+    found = [sweep for setting in settings for sweep in sweeps(records, setting) if sweep.varies]
+    # A preset's sweep is already part of its family's.
+    runs = [(sweep.setting.rpartition(".")[2], {entry.first.run for entry in sweep.entries}) for sweep in found]
+    return [
+        sweep
+        for sweep, (name, own) in zip(found, runs, strict=True)
+        if not any(name == other_name and own < other for other_name, other in runs)
+    ]
 
 
 def sweep_tables(records: Sequence[Record], setting: str, metric: str | None = None) -> list[Table]:
     check_metric(records, metric)
+    name = setting.rpartition(".")[2]
+    if any(
+        name in record.protocol and setting not in record.settings and name in record.settings for record in records
+    ):
+        setting = name  # a record spells `--set degm.epochs=2` as `epochs`
     found = sweeps(records, setting)
     if not found:
         changed = {key for record in records for key in record.settings}

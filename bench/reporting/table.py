@@ -71,7 +71,7 @@ def choose_columns(ranking: Ranking, metric: str | None, costs: Sequence[str] = 
 
     def name(score: Score) -> str:
         stem = score.task if metric and score.task != "all" else score.metric
-        return f"{stem} ({score.eval_samples})" if versions[score[:2]] > 1 else stem
+        return f"{stem} ({score.basis})" if versions[score[:2]] > 1 or score.extractor else stem
 
     return [Column(name(score), score, quantity(score.metric).direction) for score in quality] + [
         Column(score.metric, score, UNRANKED, spread=False)
@@ -130,7 +130,7 @@ def _identity(title: str, entry: Entry) -> dict[str, Any]:
 
 
 def _score_fields(values: seeds.BySeed, column: Column, mark: seeds.Mark) -> dict[str, Any]:
-    metric, task, _ = column.score
+    metric, task = column.score[:2]
     # A task may be called anything, `seeds` included, so its column also carries the metric's name.
     name = column.name if column.name.startswith(metric) and task in ("mean", "all") else f"{metric}:{column.name}"
     fields: dict[str, Any] = {name: seeds.mean(values)}
@@ -145,11 +145,7 @@ def _notes(entries: Sequence[Entry], columns: Sequence[Column]) -> list[str]:
         notes.append("Mean ± half of the 95% t-interval over seeds. Costs are means.")
     elif columns:
         notes.append("One seed a row: no interval and no test, so the order may be chance.")
-    counts = dict.fromkeys(
-        f"{metric} {count:,}" + (f" ({_extractor(entries)})" if metric == "fid" else "")
-        for metric, _, count in (column.score for column in columns)
-        if count
-    )
+    counts = dict.fromkeys(f"{column.score.metric} {column.score.basis}" for column in columns if column.score.basis)
     if counts:
         notes.append(f"Samples behind each estimate: {'; '.join(counts)}.")
     if any(entry.first.ceiling for entry in entries):
@@ -157,11 +153,6 @@ def _notes(entries: Sequence[Entry], columns: Sequence[Column]) -> list[str]:
     if len({record.hardware for entry in entries for record in entry.done}) > 1:
         notes.append("These runs were made on different hardware, so their times do not compare.")
     return notes + [gap for entry in entries for gap in entry.gaps()]
-
-
-def _extractor(entries: Sequence[Entry]) -> str:
-    names = {entry.first.protocol.get("fid_extractor", "extractor not recorded") for entry in entries}
-    return ", ".join(sorted(map(str, names)))
 
 
 def departure_notes(entries: Iterable[Entry]) -> list[str]:

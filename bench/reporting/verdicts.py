@@ -77,7 +77,7 @@ def _preference(attempt: Comparison) -> tuple[int, ...]:
 
 def _off_protocol(record: Record) -> list[str]:
     changed = overrides(record)
-    changed.pop("fid_extractor", None)
+    changed.pop("matrix_samples", None)  # bears on forgetting alone, which no paper prints
     for key, standard in (("batch_size", BATCH_SIZE), ("split", "test")):
         if record.protocol.get(key, standard) != standard:
             changed[key] = record.protocol[key]

@@ -101,6 +101,13 @@ def test_estimates_from_other_sample_counts_share_no_cell():
     assert "-230.00 (n=1)" in render([make(), rescored])
 
 
+def test_fid_from_two_extractors_shares_no_column_and_splits_no_table():
+    records = [make(name, 0, 20, metrics=["mse", "fid"], settings={"fid_extractor": name}) for name in ("one", "two")]
+    first, second = rows(records)
+    assert first["table"] == second["table"]
+    assert (first["fid (one)"], first["fid (two)"], second["fid (two)"]) == ("20.0", "", "20.0")
+
+
 def test_failed_and_unfinished_runs_are_gaps_with_reasons():
     unfinished = make(seed=2, score=0)
     unfinished.status = "running"
@@ -168,6 +175,12 @@ def test_a_sweep_over_a_method_setting_includes_the_default_and_ranks_nothing():
     assert {"components", "parameters", "train_seconds"} <= table.data[0].keys()
     with pytest.raises(BadInput, match=r"degm\.threshold"):
         sweep_tables(records, "degm.treshold")
+
+
+def test_a_sweep_reaches_a_methods_presets_once():
+    records = [make(name, settings={f"{name}.threshold": value}) for name in ("degm", "degm-elbo") for value in (1, 2)]
+    [sweep] = all_sweeps(records)
+    assert [entry.first for entry in sweep.entries] == records
 
 
 def test_sweeps_over_order_and_harness_settings_keep_other_conditions_apart():
