@@ -36,7 +36,7 @@ class Protocol(BaseModel):
     matrix_samples: int = Field(50, ge=1, le=10_000_000)
     kds_extractor: Extractor = "inception-tv"
     kds_images: int = Field(1000, ge=2, le=100_000)
-    metrics: Annotated[tuple[Literal["ll", "fid"], ...], _split_at(",")] = ()
+    metrics: Annotated[tuple[Literal["ll", "fid", "interpolation_mse"], ...], _split_at(",")] = ()
     """Scores that are given only on request."""
     fid_extractor: Extractor = "inception-fid"
     fid_images: int = Field(10_000, ge=2, le=100_000)

@@ -10,6 +10,7 @@ from bench.metrics.likelihood import Estimator
 from bench.records import Matrix, Measurement, Record
 from bench.running.run import Run
 from bench.running.scores import Scorer
+from bench.studies.interpolation import measure_interpolation
 from bench.training.checkpoint import Position, tensors_of
 from bench.training.sharing import Work
 from bench.training.stepper import Diverged
@@ -61,6 +62,8 @@ class Evaluation:
                 self.tests, self.protocol.fid_extractor, self.protocol.fid_images
             )
             record.measure([Measurement(end, "mean", "fid", distance, images)])
+        if "interpolation_mse" in self.protocol.metrics and record.final("interpolation_mse") is None:
+            record.measure(measure_interpolation(self.model, self.tests, record))
         record.measure(forgetting(record))
 
     def _estimator(self, samples: int) -> Estimator:
