@@ -1,5 +1,6 @@
 """`bench kernels`."""
 
+import os
 import sys
 from enum import StrEnum
 from pathlib import Path
@@ -45,6 +46,7 @@ def kernels(
     list_cases: Annotated[bool, typer.Option("--list", help="Name the cases and their references.")] = False,
 ) -> None:
     """Check and time each hot path beside its reference."""
+    os.environ.setdefault("TORCH_CPP_LOG_LEVEL", "ERROR")  # The memory profiler warns of blocks older than itself.
     from platformdirs import user_data_path
 
     from bench.kernels.baseline import add_to_baseline, baseline_path, read_baseline
@@ -64,8 +66,10 @@ def kernels(
         if compare is not None:
             baseline = read_baseline(baseline_path(folder, hardware, compare))
     with problems.gather():
-        if save is not None and (destination := baseline_path(folder, hardware, save)).exists():
-            read_baseline(destination)
+        if save is not None:
+            destination = baseline_path(folder, hardware, save)
+            if destination.exists():
+                read_baseline(destination)
     problems.report()
     if list_cases:
         print("\n".join(f"{case.name:<28}{case.reference}" for case in cases))

@@ -22,8 +22,8 @@ from bench.training.trainer import Trainer
 
 PAPER_DRAWS = 10_000 * 5000
 CHECKED_IMAGES = 20
-SAMPLING_ERROR = 0.75
-"""Nats by which two means over the checked images may differ, each from its own importance samples."""
+SAMPLING_ERROR = 1.2
+"""Nats by which two means over the checked images may differ, each with its own samples: three deviations."""
 MOST_PRUNING_LOSS = 0.01
 
 

@@ -51,7 +51,7 @@ class PlainTraining(ABC):
 
     def __init__(self, method: Method, stored: Tensor) -> None:
         self.model: Any = deepcopy(method, {id(getattr(method, "task", None)): None})
-        nn.Module.to(self.model, stored.device, memory_format=torch.contiguous_format).requires_grad_()
+        self.model.to(memory_format=torch.contiguous_format).requires_grad_()
         self.world, self.images = method.world, stored / 255
         self.optimisers = self.make_optimisers()
 

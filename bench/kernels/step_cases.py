@@ -14,14 +14,14 @@ from torch.utils.flop_counter import flop_registry
 
 from bench.data import Images
 from bench.kernels.case import Case, Contest, Side, relative_difference
-from bench.kernels.plain import PlainBinaryVae, PlainDegm, PlainDts, PlainTraining
+from bench.kernels.plain import PlainBinaryVae, PlainDegm, PlainDts, PlainTraining, log_weights
 from bench.kernels.sample import fashion
 from bench.method import Method, OneVae, VaeSettings, World
 from bench.precision import training_precision
 from bench.running import registry
 from bench.training.seeds import reseed
 from bench.training.sharing import Work, run_together
-from bench.training.stepper import Engine, Stepper
+from bench.training.stepper import COMPILE_PAYS_FROM, Engine, Stepper
 from bench.training.trainer import GPU_CHUNK, Observer, Trainer
 
 EPOCH_STEPS = 8 * GPU_CHUNK
@@ -101,6 +101,18 @@ def _worst_phase(found: Tensor, expected: Tensor) -> float:
     return float(np.max([relative_difference(a, b) for a, b in parts]))
 
 
+@torch.no_grad()
+def _gain(model: Any, start: dict[str, Tensor], stored: Tensor) -> Tensor:
+    """Nats that a binary VAE's ELBO has risen. Compiled steps draw other random numbers, so only this can agree."""
+    before, x = deepcopy(model), (stored[:256] > 127).float()
+    before.load_state_dict(start)
+    bounds = []
+    for each in (before, model):
+        reseed(0, x.device)
+        bounds.append(log_weights(each.vae, x, 4).mean())
+    return bounds[1] - bounds[0]
+
+
 class _FlopCounter(TorchDispatchMode):
     """FlopCounterMode's formulas without its module hooks, which fail on a gradient penalty."""
 
@@ -118,6 +130,7 @@ class _Fast:
 
     def __init__(self, job: Job, images: np.ndarray, engine: Engine) -> None:
         self.job, self.device = job, engine.device
+        self.compiles = engine.compile != "off"
         self.trainers = [PausedTrainer(job, images, seed, engine) for seed in range(job.seeds)]
         self.first = self.trainers[0]
         self.answer = cache(self._first_steps)
@@ -127,6 +140,8 @@ class _Fast:
 
     def _first_steps(self) -> Tensor:
         self._advance(self.job.checked_steps)
+        if self.compiles:
+            return _gain(self.first.method, self.first.start, self.first.first_feed.stored)
         optimisers = self.first.stepper.optimisers
         return _outcome([o.means for o in optimisers], [o.parameters for o in optimisers], self.first.first_weights)
 
@@ -157,6 +172,8 @@ class _Reference:
                 reseed(trainer.stepper.seed + step, device)
                 loop.step(trainer.first_feed.batch(torch.tensor(step, device=device), trainer.stepper.steps).images)
         self.flops = counter.total // self.job.checked_steps
+        if self.fast.compiles:
+            return _gain(loop.model, trainer.start, trainer.first_feed.stored)
         weights = [optimiser.param_groups[0]["params"] for optimiser in loop.optimisers]
         means = [
             [o.state[weight]["exp_avg"] for weight in own] for o, own in zip(loop.optimisers, weights, strict=True)
@@ -168,7 +185,9 @@ class _Reference:
 
 
 def steps(job: Job, engine: Engine) -> Contest:
-    engine = engine if job.paper_size else replace(engine, compile="off")
+    pays = job.paper_size and job.world.epochs * EPOCH_STEPS >= COMPILE_PAYS_FROM[engine.device.type]
+    compiles = pays and engine.compile != "off" and not job.world.convolutional
+    engine = replace(engine, compile="on" if compiles else "off")
     device, images = engine.device, job.images()
     asked = {training_precision(name, device, job.world.convolutional): name for name in ("auto", "float32")}
     fast = {name: _Fast(job, images, replace(engine, precision=given)) for name, given in asked.items()}
@@ -176,15 +195,15 @@ def steps(job: Job, engine: Engine) -> Contest:
     fast_steps, plain_steps = job.steps_a_call(device)
 
     def tolerance(precision: str) -> float:
-        if precision == "bfloat16" or (job.paper_size and engine.compile != "off" and not job.world.convolutional):
-            return 0.3  # Rounding flips some ReLUs, and compiled code draws other random numbers.
-        return 0.1 if device.type == "cuda" else 0.01  # The reference's convolutions use TF32 there.
+        if precision == "bfloat16":
+            return 0.25  # Rounding flips some ReLUs.
+        return 0.1 if compiles or device.type == "cuda" else 0.01  # On a GPU the reference's convolutions use TF32.
 
     return Contest(
         work=f"{job.title}, batch {job.world.batch_size}, compile {engine.compile}",
         reference=Side(reference.run, reference.answer, share=plain_steps / job.seeds),
         fast={name: Side(side.run, side.answer, tolerance(name), share=fast_steps) for name, side in fast.items()},
-        difference=_worst_phase,
+        difference=relative_difference if compiles else _worst_phase,
         flops=lambda: job.seeds * reference.flops,
         notes=lambda: {
             f"{key} in {name}": side.first.stepper.notes[key]
@@ -195,7 +214,7 @@ def steps(job: Job, engine: Engine) -> Contest:
 
 
 def _epochs(paper_epochs: int) -> int:
-    """As many steps as a task of the paper has, so that `auto` compiles exactly where a real run would."""
+    """As many steps as a task of the paper has, which decides whether compiling pays."""
     return paper_epochs * PAPER_EPOCH_STEPS // EPOCH_STEPS
 
 

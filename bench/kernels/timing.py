@@ -9,6 +9,7 @@ from scipy import stats
 
 TURN_SECONDS = 0.03
 MIN_ROUNDS = 3
+FEW_ROUNDS = 8
 SETTLED_ROUNDS = 15
 SETTLED_NOISE = 0.01
 
@@ -53,4 +54,6 @@ def ratio_and_noise(reference: np.ndarray, fast: np.ndarray) -> tuple[float, flo
     count = len(logs)
     # The median deviation of a few values runs low: n / (n - 0.8) mends it (Croux and Rousseeuw, 1992).
     spread = stats.median_abs_deviation(logs, scale="normal") * count / (count - 0.8)
+    if count < FEW_ROUNDS:  # Two rounds that happen to agree must not pass for a quiet machine.
+        spread = max(spread, logs.std(ddof=1))
     return float(np.exp(np.median(logs))), float(spread * np.sqrt(np.pi / 2 / count))

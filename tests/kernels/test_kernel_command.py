@@ -18,7 +18,7 @@ from bench.kernels.memory import cpu_peak, numpy_peak
 @pytest.fixture
 def toy(monkeypatch, tmp_path):
     """A kernel four times as fast as its reference, on a machine whose speed wanders and which sometimes stalls."""
-    state = SimpleNamespace(now=0.0, slowdown=1.0, load=1.0, jitter=0.05, answer=1.0, work="toy", calls=[])
+    state = SimpleNamespace(now=0.0, slowdown=1.0, load=1.0, jitter=0.05, answer=1.0, work="toy", lost=0, calls=[])
     random = np.random.default_rng(0)
 
     def call(name, seconds, answer):
@@ -30,7 +30,8 @@ def toy(monkeypatch, tmp_path):
     def build(engine):
         reference = Side(lambda: call("reference", 0.08, 1.0), share=0.5, uses_numpy=True)
         fast = Side(lambda: call("fast", 0.04 * state.slowdown, state.answer), tolerance=0.1, uses_numpy=True)
-        return Contest(state.work, reference, {"float32": fast}, flops=lambda: 4e6)
+        extras = {"flops": lambda: 4e6, "notes": lambda: {"lost": state.lost}, "limits": {"lost": 0.01}}
+        return Contest(state.work, reference, {"float32": fast}, **extras)
 
     def broken(engine):
         raise RuntimeError("no luck")
@@ -79,7 +80,7 @@ def test_a_run_too_noisy_to_judge_says_so(toy):
 
 def test_saving_keeps_other_cases_and_never_keeps_a_regression(toy, tmp_path):
     toy.run("toy/small", "--save", "main")
-    assert [t["verdict"] for t in timings(toy.run("toy", "--compare", "main", "--json"))] == ["ok", "not in baseline"]
+    assert [t["verdict"] for t in timings(toy.run("toy", "--compare", "main", "--json"))] == ["not in baseline", "ok"]
     toy.run("toy/large", "--save", "main")
     (file,) = tmp_path.glob("*/main.json")
     saved = file.read_text()
@@ -94,7 +95,7 @@ def test_saving_keeps_other_cases_and_never_keeps_a_regression(toy, tmp_path):
 def test_a_failing_case_loses_no_other(toy):
     outcome = toy.run("--json")
     assert outcome.exit_code == 1
-    assert [result["error"] for result in json.loads(outcome.stdout)] == ["RuntimeError: no luck", None, None]
+    assert [result["error"] for result in json.loads(outcome.stdout)] == [None, "RuntimeError: no luck", None]
 
 
 @pytest.mark.parametrize("answer", [1.2, float("nan")])
@@ -103,6 +104,12 @@ def test_a_wrong_answer_fails_and_is_not_saved(toy, tmp_path, answer):
     outcome = toy.run("toy", "--save", "main")
     assert (outcome.exit_code, "DISAGREES" in outcome.stdout) == (1, True)
     assert not list(tmp_path.iterdir())
+
+
+def test_a_note_past_its_limit_fails(toy):
+    toy.lost = 0.02
+    outcome = toy.run("toy/small")
+    assert (outcome.exit_code, "TOO HIGH: lost" in outcome.stdout) == (1, True)
 
 
 def test_bad_input_is_refused_at_once_and_before_any_timing(toy):
