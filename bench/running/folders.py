@@ -1,12 +1,14 @@
-"""Who is writing a run's folder. Needs no torch."""
+"""Who is writing a run's folder, or waiting to. Needs no torch."""
 
 from pathlib import Path
 
 from filelock import BaseFileLock, FileLock, Timeout
 
-from bench.records import Record
+from bench.files import write_text
+from bench.records import RECORD_FILE, Record, read_record, write_record
 
 LOCK_FILE = "run.lock"
+ERROR_FILE = "error.log"
 
 
 def lock(folder: Path) -> BaseFileLock:
@@ -15,12 +17,24 @@ def lock(folder: Path) -> BaseFileLock:
     return FileLock(folder / LOCK_FILE, timeout=0.3)
 
 
-def state(folder: Path, record: Record) -> str:
-    """The record's status, or `interrupted` where it says `running` and nobody is."""
-    if record.status != "running":
-        return record.status
+def is_locked(folder: Path) -> bool:
     try:
         with lock(folder).acquire(timeout=0):
-            return "interrupted"
+            return False
     except Timeout:
-        return "running"
+        return True
+
+
+def state(folder: Path, record: Record) -> str:
+    """The record's status, or `interrupted` where the run is unfinished and no process has it."""
+    if record.status in ("done", "failed"):
+        return record.status
+    return "running" if is_locked(folder) else "interrupted"
+
+
+def mark_failed(folder: Path, reason: str, blank: Record | None = None) -> None:
+    """For a run that could not say so itself. A finished run stays finished."""
+    record = read_record(folder) if (folder / RECORD_FILE).exists() else blank
+    if record and record.status != "done":
+        write_text(folder / ERROR_FILE, reason + "\n")
+        write_record(folder, record.model_copy(update={"status": "failed", "error": reason}))

@@ -1,6 +1,5 @@
 """Finds methods by name: built in, from installed packages, or in a user's file."""
 
-import hashlib
 import inspect
 import pkgutil
 import sys
@@ -8,14 +7,15 @@ import traceback
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import cache
-from importlib import import_module, metadata, util
+from importlib import import_module, invalidate_caches, metadata, util
 from pathlib import Path
 from re import fullmatch
 from types import ModuleType
 from typing import Any
 
 from bench.errors import BadInput, unknown
-from bench.method import Method
+from bench.method import Method, Settings
+from bench.running.sources import digest, with_imports
 
 ENTRY_POINTS = "lifelong_bench.methods"
 ALWAYS = ("d-ts-kfd", "d-ts-nll", "degm", "lgm", "lts", "be-stu", "cn-dpm", "finetune", "joint")
@@ -34,24 +34,26 @@ class Entry:
 
 def _entries(kinds: Iterable[type[Method]], file: Path | None = None, source_hash: str | None = None) -> list[Entry]:
     """A class's own `name` and `presets` count; those that it inherits belong to its parent."""
+    kinds = list(kinds)
+    for kind in kinds:
+        if not (inspect.isclass(kind.Settings) and issubclass(kind.Settings, Settings)):
+            raise BadInput(f"{kind.__name__}.Settings must be a subclass of bench.method.Settings.")
     found = [
         Entry(name, kind, preset, file, source_hash)
         for kind in kinds
         for name, preset in {kind.name: {}, **vars(kind).get("presets", {})}.items()
     ]
     for entry in found:
-        if entry.name == "all" or not fullmatch(r"[^\W_][\w+-]{0,63}", entry.name):
+        if entry.name == "all" or not (isinstance(entry.name, str) and fullmatch(r"[^\W_][\w+-]{0,63}", entry.name)):
             raise BadInput(f"{entry.name!r} cannot name a method: use up to 64 letters, digits, -, + and _.")
+        if sum(other.name == entry.name for other in found) > 1:
+            raise BadInput(f"Two methods are named {entry.name!r}. Rename one.")
     return found
 
 
 def _defined_in(module: ModuleType) -> list[type[Method]]:
     classes = (kind for _, kind in inspect.getmembers(module, inspect.isclass) if kind.__module__ == module.__name__)
-    return [kind for kind in classes if issubclass(kind, Method) and "name" in vars(kind)]
-
-
-def _hash(source: bytes) -> str:
-    return hashlib.sha256(source.replace(b"\r\n", b"\n").removeprefix(b"\xef\xbb\xbf")).hexdigest()[:12]
+    return [kind for kind in dict.fromkeys(classes) if issubclass(kind, Method) and "name" in vars(kind)]
 
 
 @cache
@@ -78,7 +80,9 @@ def find(name: str) -> Entry:
             raise BadInput(f"The installed method {name!r} does not load:\n{user_traceback(error)}") from error
         if not (inspect.isclass(kind) and issubclass(kind, Method) and hasattr(kind, "name")):
             raise BadInput(f"The entry point {point.value} is not a subclass of bench.method.Method with a name.")
-        for entry in _entries([kind], source_hash=_hash(Path(inspect.getfile(kind)).read_bytes())):
+        file = Path(inspect.getfile(kind))
+        root = file.parents[kind.__module__.count(".") + (file.name == "__init__.py")]
+        for entry in _entries([kind], source_hash=digest(with_imports(file, root, kind.__module__.partition(".")[0]))):
             if entry.name == name:
                 return entry
         raise BadInput(f"The entry point {name!r} must bear the name of {point.value} or of one of its presets.")
@@ -88,25 +92,38 @@ def find(name: str) -> Entry:
 def from_file(path: Path) -> list[Entry]:
     if not path.is_file():
         raise BadInput(f"There is no method file {path}.")
-    path, source = path.resolve(), path.read_bytes()
-    name = f"bench_user_{_hash(source + str(path).encode())}"
+    path = path.resolve()
+    sources = with_imports(path, path.parent)
+    name = f"bench_user_{digest(sources)}_{digest({path: bytes(path)})}"
     if name not in sys.modules:
+        _offer_neighbours(path, sources)
         spec = util.spec_from_loader(name, loader=None, origin=str(path))
         assert spec is not None
         module = sys.modules[name] = util.module_from_spec(spec)
         module.__file__ = str(path)
         try:
             # Compiled from the bytes that were hashed: cached bytecode can outlive a quick edit.
-            exec(compile(source, path, "exec"), vars(module))
-        except Exception as error:
+            exec(compile(sources[path], path, "exec"), vars(module))
+        except (Exception, SystemExit) as error:
             del sys.modules[name]
             raise BadInput(f"{path} does not load:\n{user_traceback(error)}") from error
-    entries = _entries(_defined_in(sys.modules[name]), path, _hash(source))
+    entries = _entries(_defined_in(sys.modules[name]), path, digest(sources))
     if not entries:
         raise BadInput(f"{path} defines no method. It needs a subclass of bench.method.Method with its own `name`.")
     if taken := [entry.name for entry in entries if entry.name in built_in()]:
         raise BadInput(f"{path}: the name {taken[0]!r} belongs to a built-in method. Choose another.")
     return entries
+
+
+def _offer_neighbours(path: Path, sources: Iterable[Path]) -> None:
+    """Lets a method's file import the modules beside it, as they are now. Installed packages come first."""
+    if neighbours := {str(each) for each in sources if each != path}:
+        if str(path.parent) not in sys.path:
+            sys.path.append(str(path.parent))
+        for name, module in list(sys.modules.items()):
+            if name != "__main__" and inspect.getattr_static(module, "__file__", None) in neighbours:
+                del sys.modules[name]
+        invalidate_caches()
 
 
 def user_traceback(error: BaseException) -> str:

@@ -41,12 +41,15 @@ class Position(BaseModel):
 class Timer:
     """Says when it is time to save."""
 
+    hurried = False
+    """Makes every timer due, when the process has been told to stop."""
+
     def __init__(self) -> None:
         self._period = float(os.environ.get(SECONDS_VARIABLE, 30))
         self._last = time.monotonic()
 
     def due(self) -> bool:
-        if time.monotonic() - self._last < self._period:
+        if not Timer.hurried and time.monotonic() - self._last < self._period:
             return False
         self._last = time.monotonic()
         return True
