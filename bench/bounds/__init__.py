@@ -1,0 +1,1 @@
+"""The risk and likelihood bounds of both papers, measured while a method trains."""

@@ -1,0 +1,24 @@
+"""The likelihood terms of DEGM Eq. 8 to 10."""
+
+from torch import Tensor
+
+from bench.method import Method
+
+
+def likelihood_terms(method: Method, x: Tensor, samples: int) -> dict[str, Tensor]:
+    """The negative ELBO (IWELBO, with more than one sample) and its KL term, for each image.
+
+    A mixture pays for its choice of component in both. Empty for a model without latent variables.
+    """
+    try:
+        chosen = method.choose(x)
+        rate = method.rate(x, chosen)
+        components = method.components()
+    except NotImplementedError:
+        return {}
+    bound = method.log_shares()[chosen]
+    for index, component in enumerate(components):
+        rows = (chosen == index).nonzero()[:, 0]
+        for block in rows.split(max(1, len(x) // samples)) if len(rows) else ():
+            bound[block] += component.elbo(x[block]) if samples == 1 else component.iwelbo(x[block], samples)
+    return {"nelbo": -bound, "kl": rate}
