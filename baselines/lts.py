@@ -99,7 +99,9 @@ class Lts(TeacherStudent):
 
     def phases(self) -> list[Phase]:
         return [
-            Phase("critic", self.critic.parameters(), self.critic_loss, gan_adam(self.world), compile=False),
+            Phase(
+                "critic", self.critic.parameters(), self.critic_loss, gan_adam(self.world, critic=True), compile=False
+            ),
             Phase("teacher", self.teacher.parameters(), self.teacher_loss, gan_adam(self.world)),
             Phase("student", self.student.parameters(), self.student_loss),
         ]

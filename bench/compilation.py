@@ -18,7 +18,8 @@ def compiled(function: F) -> F:
     config = torch._dynamo.config
     config.recompile_limit = max(config.recompile_limit, VARIANTS)
     config.accumulated_recompile_limit = max(config.accumulated_recompile_limit, VARIANTS)
-    return torch.compile(function, dynamic=False)  # type: ignore[return-value]
+    # tanh through exp is twice as fast on a CPU, and off by 1e-7 at most.
+    return torch.compile(function, dynamic=False, options={"cpp.use_decompose_tanh": True})  # type: ignore[return-value]
 
 
 def failure(error: Exception) -> str | None:

@@ -161,7 +161,9 @@ class Dts(TeacherStudent):
 
     def phases(self) -> list[Phase]:
         phases = [
-            Phase("critic", self.critic.parameters(), self.critic_loss, gan_adam(self.world), compile=False),
+            Phase(
+                "critic", self.critic.parameters(), self.critic_loss, gan_adam(self.world, critic=True), compile=False
+            ),
             Phase("expert", self.experts[self.active].parameters(), self.expert_loss, gan_adam(self.world)),
             Phase("student", self.student.parameters(), self.student_loss),
         ]

@@ -14,12 +14,19 @@ from bench.method.world import World
 
 NOISE_INPUTS = 100
 PENALTY = 10
+FASTEST_CRITIC = 2.5e-3
 
 
-def gan_adam(world: World) -> Adam:
-    """Adam at 1e-4, raised in step with the learning rate of a reduced budget."""
-    paper_rate = 2e-4 if world.convolutional else 1e-4
-    return Adam(learning_rate=1e-4 * world.learning_rate / paper_rate, betas=(0.5, 0.9), eps=1e-8)
+def gan_adam(world: World, critic: bool = False) -> Adam:
+    """Adam at 1e-4, raised in step with the learning rate of a reduced budget.
+
+    There the critic's rate is raised twice over: at equal rates a GAN spends its first few hundred steps on noise.
+    """
+    factor = world.learning_rate / (2e-4 if world.convolutional else 1e-4)
+    rate = 1e-4 * factor
+    if critic:
+        rate = max(rate, min(rate * factor, FASTEST_CRITIC))
+    return Adam(learning_rate=rate, betas=(0.5, 0.9), eps=1e-8)
 
 
 def critic_loss(critic: Callable[[Tensor], Tensor], real: Tensor, fake: Tensor) -> Tensor:
@@ -79,7 +86,9 @@ class GanReplay(OneClassifier):
 
     def phases(self) -> list[Phase]:
         return [
-            Phase("critic", self.critic.parameters(), self.critic_loss, gan_adam(self.world), compile=False),
+            Phase(
+                "critic", self.critic.parameters(), self.critic_loss, gan_adam(self.world, critic=True), compile=False
+            ),
             Phase("generator", self.generator.parameters(), self.generator_loss, gan_adam(self.world)),
             *super().phases(),
         ]

@@ -110,10 +110,10 @@ class Networks:
         return nn.Sequential(*(layer for pair in pairwise(sizes) for layer in (self.linear(*pair), nn.Tanh())))
 
     def start_at_mean(self, decoder: nn.Module, mean_image: Tensor) -> None:
-        """Sets a dense decoder's last bias to the logit of a task's mean image (in [0, 1])."""
-        if not self.world.convolutional:
-            bias = [parameter for name, parameter in decoder.named_parameters() if name.endswith("bias")][-1]
-            bias.data.copy_(mean_image.flatten().logit(1e-3))
+        """Sets a decoder's last bias to give a task's mean image (in [0, 1]); its mean colour, if convolutional."""
+        bias = [parameter for name, parameter in decoder.named_parameters() if name.endswith("bias")][-1]
+        raw = (mean_image.mean((1, 2)) if self.world.convolutional else mean_image).logit(1e-3)
+        bias.data.copy_((raw / 2 if self.pixels.low < 0 else raw).view_as(bias))
 
     @property
     def _shared_decoder_layers(self) -> int:

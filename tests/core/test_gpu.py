@@ -38,6 +38,14 @@ def test_every_method_is_captured(size, tmp_path):
     assert bench.load_model(tmp_path, method="degm").sample(1).device.type == "cpu"
 
 
+def test_every_supervised_method_is_captured(tmp_path):
+    sequence = toy_tasks.write_sequence(tmp_path, 32, classes=2)
+    methods = ["d-ts-kfd", "lgm", "be-stu", "lgan", "mergan", "ewc", "ts-ewc", "curl", "finetune"]
+    records = run(sequence, methods, tmp_path, device="cuda")
+    outcomes = {record.method: (record.error, record.execution.get("captured")) for record in records}
+    assert outcomes == dict.fromkeys(methods, (None, ["yes"]))
+
+
 def test_a_run_depends_neither_on_its_neighbours_nor_on_a_restart(tmp_path, monkeypatch):
     sequence, settings = toy_tasks.write_sequence(tmp_path, 28), {"epochs": 30}
     together = run(sequence, ["elbo-gr", "degm", "lgm"], tmp_path / "together", settings, device="cuda", seeds=[0, 1])

@@ -17,15 +17,16 @@ def bars(region, count, size, rng):
     return {"left": images, "right": images[:, :, ::-1], "top": images.transpose(0, 2, 1, 3)}[region]
 
 
-def write_sequence(folder, size, tasks=3, count=256, test_seed=1):
+def write_sequence(folder, size, tasks=3, count=256, test_seed=1, classes=None):
     folder.mkdir(parents=True, exist_ok=True)
-    text = f'name = "bars"\nsize = {size}\nchannels = 1\n'
+    text = f'name = "bars"\nsize = {size}\nchannels = 1\n' + (f"classes = {classes}\n" if classes else "")
     for region in REGIONS[:tasks]:
         train, test = (
             bars(region, count, size, np.random.default_rng(0)),
             bars(region, 32, size, np.random.default_rng(test_seed)),
         )
-        np.savez(folder / f"{region}.npz", train_images=train, test_images=test)
+        labels = {"train_labels": np.arange(count) % 2, "test_labels": np.arange(32) % 2} if classes else {}
+        np.savez(folder / f"{region}.npz", train_images=train, test_images=test, **labels)
         text += f'[[tasks]]\nname = "{region}"\npath = "{region}.npz"\n'
     (folder / "bars.toml").write_text(text)
     return folder / "bars.toml"
