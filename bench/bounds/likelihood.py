@@ -1,10 +1,12 @@
 """The likelihood terms of DEGM Eq. 8 to 10."""
 
+import torch
 from torch import Tensor
 
 from bench.method import Method
 
 
+@torch.no_grad()
 def likelihood_terms(method: Method, x: Tensor, samples: int) -> dict[str, Tensor]:
     """The negative ELBO (IWELBO, with more than one sample) and its KL term, for each image.
 

@@ -9,7 +9,7 @@ from pydantic import BaseModel, ConfigDict, PositiveInt
 from torch import Tensor, nn
 
 from bench.method.component import Component
-from bench.method.lesson import Lesson, Phase, TrainSet
+from bench.method.lesson import Batch, Examples, Lesson, Phase, TrainSet
 from bench.method.networks import Networks
 from bench.method.world import World
 
@@ -92,6 +92,10 @@ class Method(nn.Module):
     def phases(self) -> Sequence[Phase]:
         """What to step for each batch, in order. Asked again after each `grow`, with fresh optimisers."""
         raise NotImplementedError(f"{type(self).__name__} must define phases().")
+
+    def student_batch(self, batch: Batch) -> Examples:
+        """What the scored model trains on for this batch. Override it if a loss replays afresh: the bounds read it."""
+        return Examples(batch.images, batch.labels, batch.codes)
 
     def review(self) -> Plan | None:
         """A plan to `grow` by in the middle of a task; see `Lesson.review_every`.

@@ -42,8 +42,20 @@ class Protocol(BaseModel):
     fid_images: int = Field(10_000, ge=2, le=100_000)
     precision: Literal["auto", "float32", "bfloat16"] = "auto"
     compile: Literal["auto", "on", "off"] = "auto"
+    bound_points: int = Field(0, ge=0, le=1000)
+    """Points in each task at which the bounds are measured. At 0 the other `bound_` settings do nothing."""
+    bound_images: int = Field(10_000, ge=2, le=100_000)
+    bound_steps: int = Field(1500, ge=2, le=100_000)
+    bound_samples: int = Field(1, ge=1, le=1000)
+
+    def in_force(self) -> dict[str, Any]:
+        """As JSON, without the settings of bounds that are not measured."""
+        settings = self.model_dump(mode="json")
+        return {key: value for key, value in settings.items() if self.bound_points or not key.startswith("bound_")}
 
 
+BOUND_EFFORT = frozenset({"bound_images", "bound_steps", "bound_samples"})
+"""Kept beside a record's protocol, not in it, so that they split no ranking."""
 ONLY_MEASURES = frozenset({"metrics", "fid_extractor", "fid_images", "compile"})
 """Settings that may change without making another run."""
 
@@ -56,8 +68,11 @@ def defaults(sequence: Sequence, budget: str) -> dict[str, Any]:
         "elbo_samples": 50 if sequence.binary else 1,
     } | sequence.settings
     reduced = paper | {"learning_rate": 1e-3, "elbo_samples": 1, "kds_extractor": "pixels"}
+    reduced |= {"bound_images": 2000, "bound_steps": 4 if budget == "smoke" else 300 if dense else 100}
     if budget == "quick":
         sizes = {"epochs": 10, "train_limit": 2000} if dense else {"epochs": 5, "train_limit": 1000, "width": 1 / 8}
+        # A GAN needs some hundreds of steps, and small batches give it those for the same arithmetic.
+        sizes |= {} if dense else {"batch_size": 16}
         return reduced | sizes | {"test_limit": 200, "eval_samples": 500, "matrix_samples": 10, "kds_images": 500}
     if budget == "smoke":
         sizes = {"epochs": 1, "train_limit": 256, "test_limit": 32, "width": 1 if dense else 1 / 16}

@@ -11,6 +11,7 @@ from typing import Any
 from pydantic import BaseModel, ValidationError
 
 from bench import data
+from bench.bounds import needs
 from bench.errors import BadInput, Problems, explain, unknown
 from bench.method import Method, Settings, World
 from bench.records import Record
@@ -75,7 +76,8 @@ class Setup:
         return self.entry.kind(self.settings, self.world)
 
     def refusal(self) -> str | None:
-        return self.entry.kind.refusal(self.settings, self.world)
+        reason = self.entry.kind.refusal(self.settings, self.world)
+        return reason or (needs.refusal(self.build) if self.protocol.bound_points else None)
 
     def extractors(self) -> list[str]:
         names = [self.protocol.kds_extractor] if self.entry.kind.needs_features(self.settings) else []
@@ -92,7 +94,8 @@ class Setup:
         method = _changes(self.settings, self.entry.kind.Settings.model_construct(**self.entry.preset))
         if "order" in protocol:
             protocol["order"] = "-".join(map(str, protocol["order"]))
-        trained = {key: value for key, value in protocol.items() if key not in budgets.ONLY_MEASURES}
+        kept = self.protocol.in_force().keys() - budgets.ONLY_MEASURES
+        trained = {key: value for key, value in protocol.items() if key in kept}
         return trained | {f"{self.entry.name}.{key}": value for key, value in method.items()}
 
 
@@ -136,7 +139,7 @@ class Run:
             "method_settings": setup.settings.model_dump(mode="json"),
             "world": setup.world.model_dump(mode="json"),
         }
-        protocol = setup.protocol.model_dump(mode="json")
+        protocol = setup.protocol.in_force()
         trained = {key: value for key, value in protocol.items() if key not in budgets.ONLY_MEASURES}
         text = json.dumps([identity, trained, sorted(job.substitutes)], sort_keys=True)
         configuration = hashlib.sha256(text.encode()).hexdigest()[:10]
@@ -151,7 +154,8 @@ class Run:
             own_networks=kind.own_networks,
             seed=job.seed,
             settings=setup.changed_settings(),
-            protocol=protocol,
+            protocol={key: value for key, value in protocol.items() if key not in budgets.BOUND_EFFORT},
+            execution={key: value for key, value in protocol.items() if key in budgets.BOUND_EFFORT},
             command=self._command(),
         )
 
