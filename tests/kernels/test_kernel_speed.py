@@ -32,5 +32,6 @@ def test_speed(benchmark, case, path):
 
     run()
     benchmark.group = case.name
+    benchmark.name += f" on {side.share:g} x the work"
     benchmark.extra_info.update(work=contest.work, share_of_work=side.share)
     benchmark(run)
