@@ -1,5 +1,6 @@
 """Devices, and the arithmetic that each does fast."""
 
+import os
 import platform
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -11,6 +12,8 @@ from bench.errors import BadInput, unknown
 
 
 def find_device(name: str) -> torch.device:
+    # CUDA reads this as it starts. With its default of 8, the streams of runs that share a GPU queue behind each other.
+    os.environ.setdefault("CUDA_DEVICE_MAX_CONNECTIONS", "32")
     if name == "auto":
         name = "cuda" if torch.cuda.is_available() else "cpu"
     kind, _, index = name.partition(":")

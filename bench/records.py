@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel, FiniteFloat, ValidationError
 
 from bench.errors import BadInput, Problems, explain
 from bench.files import write_text
@@ -20,7 +20,7 @@ class Measurement(NamedTuple):
     task: str
     """A task's name, `mean` or `all`."""
     metric: str
-    value: float
+    value: FiniteFloat
     eval_samples: int | None = None
     """Importance samples behind a likelihood, or images behind a Frechet distance."""
 

@@ -9,6 +9,9 @@ from bench.sequence import Sequence
 BUDGETS = ("paper", "quick", "smoke")
 Extractor = Literal["inception-fid", "inception-tv", "pixels"]
 PAPER_TASK_IMAGES = 60_000
+BINARY_THRESHOLDS = {"degm": 100.0, "nll": 120.0, "kfd": 7.0}
+QUICK_THRESHOLDS = {"degm": 80.0, "nll": 80.0, "kfd": 8.0}
+SMOKE_THRESHOLDS = {"degm": 40.0, "nll": 320.0, "kfd": 15.0}
 
 
 def _split_at(mark: str) -> BeforeValidator:
@@ -83,4 +86,15 @@ def defaults(sequence: Sequence, budget: str) -> dict[str, Any]:
 def thresholds(sequence: Sequence, budget: str, protocol: Protocol) -> dict[str, float]:
     """The papers' thresholds suit their networks, budget and extractor; docs/protocol.md derives the others."""
     chosen = {str(name): value for name, value in sequence.thresholds.items()}
+    if sequence.binary:
+        reduced, scale = BINARY_THRESHOLDS, 1.0
+    else:
+        reduced = SMOKE_THRESHOLDS if budget == "smoke" else QUICK_THRESHOLDS
+        # A gap between Gaussian log-likelihoods grows with the pixels and their range, and falls with the variance.
+        low, high = sequence.pixel_range
+        scale = sequence.size**2 * sequence.channels / 3072 * (high - low) ** 2 * 0.5 / sequence.variance
+    if budget != "paper":
+        chosen |= {"degm": scale * reduced["degm"], "nll": scale * reduced["nll"]}
+    if protocol.kds_extractor == "pixels":
+        chosen["kfd"] = reduced["kfd"]
     return chosen
