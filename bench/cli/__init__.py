@@ -5,7 +5,10 @@ import sys
 import typer
 
 from bench.cli import data, results, runs, status
+from bench.cli.bounds import bounds
+from bench.cli.check import check
 from bench.cli.kernels import kernels
+from bench.cli.study import study
 from bench.errors import BadInput
 
 app = typer.Typer(
@@ -18,10 +21,13 @@ app.command()(runs.run)
 app.command("list")(runs.list_names)
 app.command()(status.status)
 app.command("eval")(runs.evaluate)
+app.command()(check)
+app.command()(bounds)
 app.command()(results.table)
 app.command()(results.export)
 app.command()(results.reproduce)
 app.command()(results.report)
+app.command()(study)
 app.command()(kernels)
 app.add_typer(data.app, name="data")
 

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from bench.cli import options
+from bench.cli.status import standings
 
 if TYPE_CHECKING:
     from bench.records import Record
@@ -23,14 +24,42 @@ def run(
     substitute: options.Substitute = None,
     sweep: options.Sweep = None,
     dry_run: options.DryRun = False,
+    jobs: options.Jobs = None,
+    tensorboard: options.TensorBoard = False,
+    slurm: options.Slurm = False,
+    partition: options.Partition = None,
+    time: options.Time = None,
+    gpus: options.Gpus = None,
+    cpus: options.Cpus = None,
+    sbatch: options.Sbatch = None,
 ) -> None:
     """Train and score methods on a sequence. The same command again resumes."""
     from bench.running import api
 
     records = api.run(
-        sequence, methods, seeds, budget, device, data_dir, out, settings or (), substitute or (), sweep or (), dry_run
+        sequence,
+        methods,
+        seeds,
+        budget,
+        device,
+        data_dir,
+        out,
+        settings or (),
+        substitute or (),
+        sweep or (),
+        dry_run,
+        jobs=jobs,
+        tensorboard=tensorboard,
+        slurm=slurm,
+        partition=partition,
+        time=time,
+        gpus=gpus,
+        cpus=cpus,
+        sbatch=sbatch or (),
     )
-    if not dry_run:
+    if slurm and not dry_run:
+        print(standings([(out.expanduser() / record.run, record) for record in records]))
+    elif not dry_run:
         conclude(records)
 
 

@@ -16,6 +16,9 @@ from bench.running.estimate import describe_plan
 from bench.running.execution import current_record, execute
 from bench.running.progress import Display
 from bench.running.run import Run
+from bench.running.slurm import Cluster, sbatch_options, submit
+from bench.running.tensorboard import require_tensorboard
+from bench.running.workers import run_in_workers, worker_devices
 from bench.training.seeds import random_state_kept
 from bench.training.sharing import MOST_LANES, run_together
 
@@ -32,11 +35,20 @@ def run(
     substitute: Mapping[str, str | Path] | Iterable[str] = (),
     sweep: Mapping[str, Many[Any]] | Iterable[str] = (),
     dry_run: bool = False,
+    jobs: int | None = None,
+    tensorboard: bool = False,
+    slurm: bool = False,
+    partition: str | None = None,
+    time: str | int | None = None,
+    gpus: str | int | None = None,
+    cpus: int | None = None,
+    sbatch: Mapping[str, Any] | Iterable[str] = (),
 ) -> list[Record]:
     """Trains and scores whatever is not yet done, and returns every run's record, failed ones included.
 
     The options are those of `bench run`. The budget is `paper` unless given, but `quick` for `demo`. `dry_run` prints
-    the plan and returns no records. Raises `BadInput`, before any training, with all that is wrong.
+    the plan and returns no records; `slurm` returns once the runs are queued. Raises `BadInput`, before any training,
+    with all that is wrong.
     """
     problems = Problems()
     request = planning.Request(
@@ -53,8 +65,19 @@ def run(
         {key: _listed(v) if isinstance(v, str) else v for key, v in _pairs(sweep, "--sweep KEY=A,B", problems).items()},
     )
     target = torch.device("cpu")
+    cluster = Cluster(partition, time, gpus, cpus, sbatch_options(sbatch))
     with problems.gather():
-        target = find_device(str(device))
+        if slurm:
+            parameters = cluster.parameters(str(device), Path(out).expanduser())
+        else:
+            target = find_device(str(device))
+    if cluster != Cluster() and not slurm:
+        problems.add("--partition, --time, --gpus, --cpus and --sbatch describe SLURM jobs. Add --slurm.")
+    if jobs is not None and jobs < 1:
+        problems.add("--jobs must be 1 or more.")
+    if tensorboard:
+        with problems.gather():
+            require_tensorboard()
     if dry_run:
         print(describe_plan(request, Path(out).expanduser(), target, problems))
         return []
@@ -63,18 +86,23 @@ def run(
         with problems.gather():
             current_record(each)
     problems.report()
-    run_here(runs, target)
+    if slurm:
+        submit(runs, parameters, str(device), jobs, tensorboard)
+    elif jobs and jobs > 1:
+        run_in_workers(runs, worker_devices(str(device), target, jobs), tensorboard)
+    else:
+        run_here(runs, target, tensorboard=tensorboard)
     return [current_record(each) for each in runs]
 
 
-def run_here(runs: Many[Run], device: torch.device, rescore: bool = False) -> None:
+def run_here(runs: Many[Run], device: torch.device, rescore: bool = False, tensorboard: bool = False) -> None:
     """In this process, leaving the caller's random state as it was."""
-    lanes = min(len(runs), _lanes(runs, device))
+    lanes = min(len(runs), lanes_for(runs, device))
     with Display(len(runs)) as display, random_state_kept(device):
-        run_together([execute(each, device, display, lanes - 1, rescore) for each in runs], device, lanes)
+        run_together([execute(each, device, display, lanes - 1, rescore, tensorboard) for each in runs], device, lanes)
 
 
-def _lanes(runs: Many[Run], device: torch.device) -> int:
+def lanes_for(runs: Many[Run], device: torch.device) -> int:
     """How many runs share a GPU: as many as fit in half of its free memory."""
     if device.type != "cuda":
         return 1

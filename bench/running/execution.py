@@ -2,13 +2,17 @@
 
 import time
 from collections.abc import Callable, Sequence
+from contextlib import ExitStack, closing
 from dataclasses import dataclass
+from functools import partial
 from typing import Protocol
 
 import numpy as np
 import torch
 from filelock import Timeout
 
+from bench.bounds.lineage import STATE_FILE, Effort
+from bench.bounds.observer import Bounds
 from bench.data import Images
 from bench.errors import BadInput
 from bench.files import write_text
@@ -17,11 +21,12 @@ from bench.precision import describe
 from bench.records import RECORD_FILE, Measurement, Record, read_record, write_record
 from bench.running import provenance
 from bench.running.evaluation import Evaluation, costs
-from bench.running.folders import lock
+from bench.running.folders import ERROR_FILE, lock
 from bench.running.grids import save_grids
 from bench.running.progress import duration
 from bench.running.registry import user_traceback
 from bench.running.run import JOB_FILE, Run
+from bench.running.tensorboard import Curves
 from bench.training.checkpoint import MODEL_FILE
 from bench.training.sharing import Work
 from bench.training.stepper import Diverged, Engine
@@ -59,7 +64,12 @@ def is_complete(run: Run, record: Record) -> bool:
 
 
 def execute(
-    run: Run, device: torch.device, reporter: Reporter, neighbours: int = 0, rescore: bool = False
+    run: Run,
+    device: torch.device,
+    reporter: Reporter,
+    neighbours: int = 0,
+    rescore: bool = False,
+    tensorboard: bool = False,
 ) -> Work[None]:
     """A fault in the run goes into its record. A full disk or Ctrl-C passes through, and leaves it to be resumed."""
     if not rescore and is_complete(run, current_record(run)):
@@ -70,14 +80,16 @@ def execute(
     except Timeout:
         reporter.finish(run.name, "skipped: another process is running it")
         return
-    with held:
+    with held, ExitStack() as opened:
         record, started = current_record(run), time.monotonic()
         if not rescore and is_complete(run, record):
             reporter.finish(run.name, "already done")
             return
         finished_before = record.status == "done"
+        (run.folder / ERROR_FILE).unlink(missing_ok=True)
+        watchers = [opened.enter_context(closing(Curves(run.folder, record)))] if tensorboard else []
         try:
-            yield from _Execution(run, record, device, reporter, neighbours).go(rescore)
+            yield from _Execution(run, record, device, reporter, neighbours).go(rescore, watchers)
             record.status, outcome = "done", f"done in {duration(time.monotonic() - started)}"
         except Exception as error:
             if isinstance(error, OSError) and not isinstance(error, FileNotFoundError):
@@ -85,6 +97,7 @@ def execute(
             known = isinstance(error, Diverged | BadInput)
             record.status, record.error = "failed", str(error) if known else f"{type(error).__name__}: {error}"
             outcome = f"FAILED. {error}" if known else f"FAILED.\n{user_traceback(error)}"
+            write_text(run.folder / ERROR_FILE, outcome + "\n")
         # A failure to add a score must not cost a finished run the scores that it has.
         if record.status == "done" or not finished_before:
             write_record(run.folder, record)
@@ -97,7 +110,7 @@ class _Execution:
         self.setup = run.setup
         self.eval_seconds = record.final("eval_seconds", "all") or 0.0
 
-    def go(self, rescore: bool) -> Work[None]:
+    def go(self, rescore: bool, watchers: Sequence[Observer]) -> Work[None]:
         run, record, setup = self.run, self.record, self.setup
         stages = self._stages()
         if record.status != "done" or not (run.folder / MODEL_FILE).exists():
@@ -108,9 +121,12 @@ class _Execution:
             record.seed,
             Engine(self.device, setup.protocol.precision, setup.protocol.compile),
             run.folder,
-            self._observers(len(stages)),
+            [*self._observers(len(stages)), *watchers],
             load_extractor(setup.protocol.kds_extractor, self.device) if needs_features else None,
         )
+        if (asked := setup.protocol).bound_points and record.status != "done":
+            effort = Effort(asked.bound_points, asked.bound_images, asked.bound_steps, asked.bound_samples)
+            trainer.observers = [*trainer.observers, Bounds(trainer, run.tasks, effort, record, run.folder)]
         evaluation = Evaluation(run, record, trainer.method, lambda share: None)
         for stage, (after_task, images) in enumerate(stages, 1):
             if trainer.position.tasks_done < stage:
@@ -121,6 +137,7 @@ class _Execution:
                 record.decisions = list(trainer.position.decisions)
                 record.execution |= trainer.position.notes
                 write_record(run.folder, record)
+        (run.folder / STATE_FILE).unlink(missing_ok=True)
         self._drop_stale_scores(rescore)
         evaluation.report = lambda share: self._report("scoring", TRAINING_SHARE + (1 - TRAINING_SHARE) * share)
         yield from self._timed(evaluation.final())
@@ -132,7 +149,7 @@ class _Execution:
         """What to train on in turn, each with the number of tasks learned after it."""
         tasks = self.run.tasks
         if not self.record.ceiling:
-            return [(place, lambda task=task: task.train) for place, task in enumerate(tasks, 1)]  # type: ignore[misc]
+            return [(place, partial(getattr, task, "train")) for place, task in enumerate(tasks, 1)]
         sets = list({task.name: task.train for task in tasks}.values())
         labels = [each.labels for each in sets if each.labels is not None]
 
