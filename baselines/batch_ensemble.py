@@ -111,9 +111,12 @@ class EnsembleStudent(BatchEnsemble):
     def classify(self, x: Tensor) -> Tensor:
         return self.student(x) if self.world.classes else super().classify(x)
 
-    def student_loss(self, batch: Batch) -> Tensor:
+    def student_batch(self, batch: Batch) -> Examples:
         old = [partial(self.recall, member) for member in range(self.active)]
-        examples = equal_shares([*old, self.task.draw], len(batch.images)) if old else batch
+        return equal_shares([*old, self.task.draw], len(batch.images)) if old else super().student_batch(batch)
+
+    def student_loss(self, batch: Batch) -> Tensor:
+        examples = self.student_batch(batch)
         if isinstance(self.student, Vae):
             return -self.settings.bound(self.student, examples.images, self.world).mean()
         return class_loss(self.student, examples)

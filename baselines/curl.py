@@ -11,6 +11,7 @@ from torch.nn import functional as F
 
 from bench.method import (
     Batch,
+    Examples,
     Gaussian,
     Lesson,
     Method,
@@ -83,12 +84,17 @@ class Curl(Method):
             self.networks.start_at_mean(self.mixture.decoder, train.mean())
         return Lesson()
 
-    def loss(self, batch: Batch) -> Tensor:
+    def student_batch(self, batch: Batch) -> Examples:
         images, labels = batch.images, labels_of(batch)
         if self.tasks_done:
             # Both batches are made and one is kept, so that every step runs the same kernels.
             replaying, recalled = batch.step % 2 == 1, torch.randint_like(labels, self.mixture.classes)
             images, labels = self.snapshot.draw(recalled).where(replaying, images), recalled.where(replaying, labels)
+        return Examples(images, labels)
+
+    def loss(self, batch: Batch) -> Tensor:
+        images, labels, _ = self.student_batch(batch)
+        assert labels is not None
         return self.mixture.loss(images, labels)
 
     def phases(self) -> list[Phase]:

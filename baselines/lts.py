@@ -89,13 +89,18 @@ class Lts(TeacherStudent):
         codes = self.codes(batch)
         return -self.score(codes, self.generate(codes)).mean()
 
-    def student_loss(self, batch: Batch) -> Tensor:
+    def student_batch(self, batch: Batch) -> Examples:
         if not self.tasks_done:
-            return self.student.loss(batch.images, self.codes(batch))
+            return Examples(batch.images, codes=self.codes(batch))
         tasks = [partial(self.recall, code) for code in range(self.student.codes)]
         images, _, source = equal_shares([*tasks, self.task.draw], len(batch.images))
         assert source is not None
-        return self.student.loss(images, source.clamp_max(self.tasks_done))
+        return Examples(images, codes=source.clamp_max(self.tasks_done))
+
+    def student_loss(self, batch: Batch) -> Tensor:
+        images, _, codes = self.student_batch(batch)
+        assert codes is not None
+        return self.student.loss(images, codes)
 
     def phases(self) -> list[Phase]:
         return [

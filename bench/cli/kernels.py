@@ -18,6 +18,7 @@ class Size(StrEnum):
 
 class Compile(StrEnum):
     auto = "auto"
+    on = "on"
     off = "off"
 
 
@@ -28,9 +29,9 @@ def kernels(
     size: Annotated[Size | None, typer.Option(case_sensitive=False, help="Only this size.")] = None,
     device: Annotated[str, typer.Option(help="auto, cpu or cuda.")] = "auto",
     compile: Annotated[
-        Compile | None,
-        typer.Option(help="auto compiles the large cases where a paper-budget run would. Default: auto; off on a GPU."),
-    ] = None,
+        Compile,
+        typer.Option(help="auto compiles the large cases where a paper-budget run would; on adds the likelihoods."),
+    ] = Compile.auto,
     seconds: Annotated[
         float | None,
         typer.Option(min=0, help="Time a case for up to this long, and for 3 rounds at least: 4 s, or 1 s on a GPU."),
@@ -77,7 +78,7 @@ def kernels(
     if baseline is not None and not any(case.name in baseline for case in cases):
         raise BadInput(f"The baseline {compare!r} has none of these cases. Add them with --save {compare}.")
     on_gpu = target.type == "cuda"
-    engine = Engine(target, compile=str(compile or ("off" if on_gpu else "auto")))
+    engine = Engine(target, compile=str(compile))
     if seconds is None:
         seconds = 1 if on_gpu else 4
 

@@ -59,7 +59,7 @@ def _pruning(model: Method, x: Tensor, samples: int, estimator: Estimator) -> tu
     return float(kept.isfinite().sum() / len(x)), float(loss.mean())
 
 
-def likelihood(components: int, large: bool, engine: Engine) -> Contest:
+def likelihood(components: int, lean: bool, large: bool, engine: Engine) -> Contest:
     device, on_gpu = engine.device, engine.device.type == "cuda"
     samples, count = (5000, 2000 if on_gpu else 40) if large else (500, CHECKED_IMAGES)
     timed = CHECKED_IMAGES if on_gpu else 5
@@ -72,7 +72,7 @@ def likelihood(components: int, large: bool, engine: Engine) -> Contest:
 
     def plainly(images: int) -> Tensor:
         reseed(0, device)
-        return plain.log_likelihood(vaes, x[:images], samples)
+        return plain.log_likelihood(vaes, x[:images], samples, lean)
 
     def fast(precision: str) -> Side:
         def run() -> Tensor:
@@ -99,10 +99,11 @@ def likelihood(components: int, large: bool, engine: Engine) -> Contest:
 
 
 CASES = [
-    Case(kernel, size, reference, partial(likelihood, components, size == "large"))
-    for kernel, components, reference in [
-        ("iwelbo", 1, "float32, an image at a time"),
-        ("mixture", 5, "float32, an image at a time, all five components"),
+    Case(kernel, size, reference, partial(likelihood, components, lean, size == "large"))
+    for kernel, components, lean, reference in [
+        ("iwelbo", 1, False, "torch.distributions in float32, an image at a time"),
+        ("iwelbo-lean", 1, True, "hand-written densities in float32, an image at a time"),
+        ("mixture", 5, False, "torch.distributions in float32, an image at a time, all five components"),
     ]
     for size in ("small", "large")
 ]

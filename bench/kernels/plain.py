@@ -10,6 +10,7 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.distributions import Bernoulli, Normal
 from torch.nn import functional as F
 
 from bench.method import NOISE_INPUTS, Method
@@ -25,10 +26,20 @@ def log_weights(vae: Any, x: Tensor, samples: int) -> Tensor:
     return fit + (0.5 * (noise.square() - z.square()) + log_sigma).sum(-1)
 
 
+def log_weights_by_distributions(vae: Any, x: Tensor, samples: int) -> Tensor:
+    """The same with torch.distributions, as most VAE code has it."""
+    mean, log_sigma = vae.encoder(x)
+    posterior, prior = Normal(mean, log_sigma.exp()), Normal(torch.zeros_like(mean), torch.ones_like(mean))
+    z = posterior.rsample((samples,))
+    fit = Bernoulli(logits=vae.decoder(z).flatten(2)).log_prob(x.flatten(1)).sum(-1)
+    return fit + (prior.log_prob(z) - posterior.log_prob(z)).sum(-1)
+
+
 @torch.no_grad()
-def log_likelihood(vaes: list[Any], images: Tensor, samples: int) -> Tensor:
+def log_likelihood(vaes: list[Any], images: Tensor, samples: int, lean: bool) -> Tensor:
     """Of a uniform mixture, an image at a time."""
-    totals = [torch.cat([log_weights(vae, x, samples) for vae in vaes]).logsumexp(0) for x in images.split(1)]
+    weigh = log_weights if lean else log_weights_by_distributions
+    totals = [torch.cat([weigh(vae, x, samples) for vae in vaes]).logsumexp(0) for x in images.split(1)]
     return torch.cat(totals) - math.log(samples * len(vaes))
 
 
