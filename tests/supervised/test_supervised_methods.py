@@ -63,8 +63,8 @@ def accuracy(model, task):
 
 
 @cache
-def accuracies(name, **settings):
-    model = learn(trainer_of(name, **settings), bars(0), bars(1))
+def accuracies(name):
+    model = learn(trainer_of(name), bars(0), bars(1))
     return accuracy(model, 0), accuracy(model, 1)
 
 
@@ -76,7 +76,10 @@ def test_replay_keeps_the_first_task_far_better_than_finetune(name):
 
 
 def test_ewc_holds_the_first_task_only_with_its_penalty():
-    assert accuracies("ewc", strength=1e9)[0] > accuracies("ewc", strength=0)[0] + 0.4
+    # Longer training on so easy a task saturates the softmax, and the Fisher vanishes.
+    brief = WORLD.model_copy(update={"epochs": 2})
+    free, held = (learn(trainer_of("ewc", brief, strength=strength), bars(0), bars(1)) for strength in (0, 1e6))
+    assert accuracy(held, 0) > accuracy(free, 0) + 0.6
 
 
 def test_exactly_the_methods_of_table_5_and_the_references_take_labels():
