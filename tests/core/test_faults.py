@@ -1,4 +1,5 @@
 import errno
+import json
 import random
 
 import pytest
@@ -100,11 +101,12 @@ def test_dry_run_lists_runs_and_missing_data_and_trains_nothing(command, tmp_pat
 def test_a_full_disk_damages_nothing(sequence, tmp_path, monkeypatch):
     (expected,) = run(sequence, "degm", tmp_path / "roomy")
     monkeypatch.setenv(checkpoint.SECONDS_VARIABLE, "0")
-    writes, save_file = [], checkpoint.save_file
+    save_file, full = checkpoint.save_file, [True]
 
     def filling(tensors, path, header):
-        writes.append(path)
-        if len(writes) == 12:
+        position = json.loads((header or {}).get("position", "{}"))
+        if (position.get("tasks_done"), position.get("step")) == (1, 3) and full:
+            full.clear()
             path.write_bytes(b"half")
             raise OSError(errno.ENOSPC, "No space left on device")
         save_file(tensors, path, header)

@@ -4,7 +4,7 @@ import pytest
 import toy_tasks
 
 METHODS = ["elbo-gr", "degm", "lgm", "be-stu", "d-ts-kfd", "lts", "limix", "cn-dpm", "be", "cn-dpm-star"]
-SETTINGS = {"train_limit": 256, "test_limit": 32, "learning_rate": 2e-3, "eval_samples": 20, "kds_images": 64}
+SETTINGS = {"train_limit": 256, "test_limit": 32, "eval_samples": 20, "kds_images": 64}
 FORCED = {"d-ts-kfd": {"d-ts-kfd.threshold": 0}, "limix": {"limix.threshold": 1e9}}
 
 
@@ -12,7 +12,7 @@ FORCED = {"d-ts-kfd": {"d-ts-kfd.threshold": 0}, "limix": {"limix.threshold": 1e
 def error_on_first_task(request, tmp_path_factory):
     folder = tmp_path_factory.mktemp("replay")
     sequence = toy_tasks.write_sequence(folder, request.param, tasks=2)
-    budget = {"epochs": 5} if request.param == 28 else {"epochs": 8, "batch_size": 16, "width": 1 / 32}
+    budget = {"epochs": 8} if request.param == 28 else {"epochs": 4, "batch_size": 8}
 
     def error(method):
         (record,) = toy_tasks.run(sequence, [method], folder, SETTINGS | budget | FORCED.get(method, {}))

@@ -10,10 +10,10 @@ FAST = {"train_limit": 48, "test_limit": 4, "batch_size": 16, "epochs": 2, "kds_
 
 
 def bars(region, count, size, rng):
-    images = rng.integers(0, 12, (count, size, size, 1), dtype=np.uint8)
+    images = rng.integers(0, 3, (count, size, size, 1), dtype=np.uint8)
     for image in images:
-        for start in rng.integers(2, size // 2 - 4, 2):
-            image[:, start : start + 3] = 243 + image[:, start : start + 3]
+        start = rng.integers(0, 4)
+        image[:, start : start + 11] += 253
     return {"left": images, "right": images[:, :, ::-1], "top": images.transpose(0, 2, 1, 3)}[region]
 
 
