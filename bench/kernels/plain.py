@@ -63,6 +63,9 @@ class PlainTraining(ABC):
     def __init__(self, method: Method, stored: Tensor) -> None:
         self.model: Any = deepcopy(method, {id(getattr(method, "task", None)): None})
         self.model.to(memory_format=torch.contiguous_format).requires_grad_()
+        for layer in self.model.modules():
+            if isinstance(layer, nn.Conv2d):
+                layer.__class__ = nn.Conv2d  # PyTorch's own algorithm, in place of the product's.
         self.world, self.images = method.world, stored / 255
         self.optimisers = self.make_optimisers()
 

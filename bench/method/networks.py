@@ -10,6 +10,7 @@ from torch.nn import functional as F
 
 from bench.method.gaussian import Gaussian
 from bench.method.pixels import at_least_float32, pixels_of
+from bench.method.winograd import SameSizeConv
 from bench.method.world import World
 
 DECODER_CHANNELS = (256, 256, 256, 256, 256)
@@ -149,7 +150,7 @@ class Networks:
         layers: list[nn.Module] = []
         for index, (a, b) in enumerate(pairwise(sizes)):
             # A transposed convolution of stride 1 is a convolution with its kernel flipped.
-            layer = nn.Conv2d(a, b, 3, 1, 1) if index in (1, 3) else nn.ConvTranspose2d(a, b, 3, 2, 1, 1)
+            layer = SameSizeConv(a, b) if index in (1, 3) else nn.ConvTranspose2d(a, b, 3, 2, 1, 1)
             layers += [self._start(layer), nn.ReLU(inplace=True)]
         return [*layers, self._start(nn.Conv2d(sizes[-1], self.world.channels, 3, 1, 1))]
 
