@@ -10,7 +10,7 @@ BUDGETS = ("paper", "quick", "smoke")
 Extractor = Literal["inception-fid", "inception-tv", "pixels"]
 PAPER_TASK_IMAGES = 60_000
 BINARY_THRESHOLDS = {"degm": 100.0, "nll": 120.0, "kfd": 7.0}
-QUICK_THRESHOLDS = {"degm": 80.0, "nll": 80.0, "kfd": 8.0}
+QUICK_THRESHOLDS = {"degm": 80.0, "nll": 80.0, "kfd": 6.0}
 SMOKE_THRESHOLDS = {"degm": 40.0, "nll": 320.0, "kfd": 15.0}
 
 
