@@ -36,10 +36,9 @@ WARM_UP, DECAY = 0.02, 0.7
 
 class LineageSettings(Settings):
     learning_rate: PositiveFloat = 8e-3
-    weight_decay: NonNegativeFloat = 0.15
-    max_epochs: PositiveInt = 32
+    max_epochs: PositiveInt = 24
     max_steps: PositiveInt = 6000
-    """A task takes the budget's epochs, cut to `max_epochs` and to the whole epochs that fit in `max_steps`."""
+    """A task takes the budget's epochs (half, if binary), cut to `max_epochs` and to those that fit in `max_steps`."""
     warm_start: bool = True
     """False starts every node from random weights."""
 
@@ -48,8 +47,10 @@ class LineageSettings(Settings):
     row_context: bool = True
     """Binary: False leaves each pixel its window and its position."""
     dropout: float = Field(0.1, ge=0, lt=1)
+    weight_decay: NonNegativeFloat = 0.1
+    """Binary, as is `dropout`: a small task is soon learned by heart."""
 
-    rate_weight: PositiveFloat = 1
+    rate_weight: PositiveFloat = 2
     """Continuous: the KL term's weight in training. More gives a lower rate and a higher error."""
     learned_prior: bool = True
     """Continuous: False keeps N(0, I)."""
@@ -123,8 +124,8 @@ class PixelNode(nn.Module, Component):
         self.context = (
             RowContext(self.rows, self.columns, self.FEATURES, settings.dropout) if settings.row_context else None
         )
+        self.merge = nn.Linear(self.neighbours + self.FEATURES, self.HIDDEN)
         self.head = nn.Sequential(
-            nn.Linear(self.neighbours + self.FEATURES, self.HIDDEN),
             nn.ReLU(inplace=True),
             nn.Linear(self.HIDDEN, self.HIDDEN),
             nn.ReLU(inplace=True),
@@ -144,8 +145,10 @@ class PixelNode(nn.Module, Component):
         padded = F.pad(signs, (radius, radius, radius, 0), value=-1)[:, -rows - radius :]
         windows = padded.unfold(1, radius + 1, 1).unfold(2, 2 * radius + 1, 1).flatten(3)
         # In reading order, the pixel itself comes straight after its neighbours.
-        inputs = torch.cat([windows[..., : self.neighbours], features], -1)
-        return self.head(inputs.flatten(0, 2)).view(features.shape[:3]) + features[..., 0]
+        near, far = self.merge.weight.split([self.neighbours, self.FEATURES], 1)
+        hidden = F.linear(windows.flatten(0, 2)[:, : self.neighbours], near, self.merge.bias)
+        hidden = hidden.addmm(features.flatten(0, 2), far.T)
+        return self.head(hidden).view(features.shape[:3]) + features[..., 0]
 
     def log_weights(self, x: Tensor, noise: Tensor) -> Tensor:
         bits = x.transpose(1, 2).flatten(1, 2)
@@ -297,8 +300,10 @@ class Lineage(Method):
     def begin_task(self, train: TrainSet) -> Lesson:
         if isinstance(node := self.nodes[-1], SubspaceNode) and self.settings.warm_start:
             node.start_at_pca(train.take(PCA_IMAGES).images)
+        # A binary node's step costs several of a dense VAE's.
+        allowed = math.ceil(self.world.epochs / 2) if self.world.binary else self.world.epochs
         fitting = max(1, self.settings.max_steps * self.world.batch_size // len(train))
-        return Lesson(epochs=min(self.world.epochs, self.settings.max_epochs, fitting))
+        return Lesson(epochs=min(allowed, self.settings.max_epochs, fitting))
 
     def phases(self) -> list[Phase]:
         node = self.components()[-1]
@@ -307,5 +312,6 @@ class Lineage(Method):
         def loss(batch: Batch) -> Tensor:
             return -objective(batch.images).mean()
 
-        adam = Adam(self.settings.learning_rate, (0.9, 0.99), 1e-8, self.settings.weight_decay, schedule=rise_hold_fall)
+        decay = self.settings.weight_decay if self.world.binary else 0
+        adam = Adam(self.settings.learning_rate, (0.9, 0.99), 1e-8, decay, schedule=rise_hold_fall)
         return [Phase("node", list(node.parameters()), loss, adam)]

@@ -96,7 +96,7 @@ def test_five_binary_nodes_are_smaller_than_three_basic_nodes_of_degm():
 def test_the_continuous_start_is_probabilistic_pca():
     torch.manual_seed(0)
     world = World(size=2, binary=False, pixel_range=(-99, 99))
-    node = Lineage(LineageSettings(), world)
+    node = Lineage(LineageSettings(rate_weight=1), world)
     node.grow({"action": "add"})
     node = node.nodes[0].requires_grad_(False)
     rows = 1 + torch.randn(500, 4) * torch.tensor([4, 3, 2, 1.5]) @ torch.linalg.qr(torch.randn(4, 4)).Q
