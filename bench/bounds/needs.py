@@ -2,17 +2,12 @@
 
 from collections.abc import Callable, Sequence
 
-import numpy as np
 import torch
 from torch import nn
 
 from bench.bounds.losses import loss_of
-from bench.data import Images
 from bench.method import Component, Method
-from bench.training.feed import TaskImages
-from bench.training.seeds import random_state_kept
-
-TRIAL_IMAGES = 8
+from bench.training.trial import what_it_lacks
 
 
 def components_of(method: Method) -> Sequence[Component] | None:
@@ -41,22 +36,9 @@ def learning_components(method: Method) -> set[int]:
 
 
 def refusal(build: Callable[[], Method]) -> str | None:
-    """Grows the method for a first task of noise, and asks it to reconstruct or classify."""
-    device = torch.device("cpu")
-    with random_state_kept(device), torch.no_grad():
-        try:
-            method = build().eval()
-            world = method.world
-            pixels = np.random.default_rng(0).integers(0, 256, (TRIAL_IMAGES, *world.shape), dtype=np.uint8)
-            task = TaskImages(
-                Images(pixels, np.zeros(TRIAL_IMAGES, np.int64) if world.classes else None), world, device
-            )
-            method.grow(method.plan(task))
-            if can_answer(method):
-                loss_of(world).of_method(method, task.take(2).images)
-        except NotImplementedError as error:
-            return f"the bounds need a model that reconstructs or classifies, and {str(error).removesuffix('.')}"
-        except Exception:
-            # Any other fault is the run's to report, with its traceback; it may also come of the made-up task.
-            return None
-    return None
+    def answer(method: Method, images: torch.Tensor) -> None:
+        if can_answer(method):
+            loss_of(method.world).of_method(method, images)
+
+    lack = what_it_lacks(build, answer)
+    return lack and f"the bounds need a model that reconstructs or classifies, and {lack}"

@@ -65,7 +65,9 @@ def run(
 
 def evaluate(
     folder: Annotated[Path, typer.Argument(metavar="DIR")],
-    metrics: Annotated[str | None, typer.Option(metavar="fid,ll,interpolation_mse", help="Add scores that are given on request.")] = None,
+    metrics: Annotated[
+        str | None, typer.Option(metavar="fid,ll,interpolation_mse", help="Add scores that are given on request.")
+    ] = None,
     fid_extractor: Annotated[str | None, typer.Option(metavar="NAME")] = None,
     fid_images: int | None = None,
     device: options.Device = "auto",

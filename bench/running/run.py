@@ -18,6 +18,8 @@ from bench.records import Record
 from bench.running import budgets, registry
 from bench.running.budgets import Protocol
 from bench.sequence import Sequence, load_sequence
+from bench.studies.latents import gaussian_components
+from bench.training.trial import what_it_lacks
 
 JOB_FILE = "job.json"
 
@@ -77,6 +79,12 @@ class Setup:
 
     def refusal(self) -> str | None:
         reason = self.entry.kind.refusal(self.settings, self.world)
+        if not reason and "interpolation_mse" in self.protocol.metrics:
+            if len(self.sequence.tasks) < 2:
+                return "interpolation needs two tasks"
+            reason = what_it_lacks(self.build, lambda method, _: gaussian_components(method))
+        if not reason and self.world.classes and {"ll", "fid"} & set(self.protocol.metrics):
+            return "ll and fid are not scored on a supervised sequence"
         return reason or (needs.refusal(self.build) if self.protocol.bound_points else None)
 
     def extractors(self) -> list[str]:

@@ -62,6 +62,8 @@ def reopen(folder: Path, data_dir: Path | None = None, **overrides: object) -> R
     job = read_job(folder)
     job = job.model_copy(update={"overrides": job.overrides | overrides, "data_dir": data_dir or job.data_dir})
     run = Run.of(job, folder.resolve().parent)
+    if reason := run.setup.refusal():
+        raise BadInput(f"{folder} cannot be scored so: {reason}.")
     if run.name != folder.resolve().name:
         raise BadInput(f"{folder} no longer matches its data, method or settings, which now make {run.name}.")
     return run

@@ -188,3 +188,9 @@ def test_forgetting_comes_from_the_matrix(sequence, tmp_path):
     assert record.final("forgetting") == pytest.approx(rows[1]["left"] - rows[2]["left"])
     assert record.final("forgetting") > 0
     assert record.final("steps", "all") == 2 * 10 * (48 // 16)
+
+
+def test_a_score_that_a_method_cannot_give_is_refused_before_training(sequence, tmp_path):
+    with pytest.raises(BadInput, match="no Gaussian latent"):
+        run(sequence, "lineage", tmp_path / "out", {"metrics": "interpolation_mse"})
+    assert not (tmp_path / "out").exists()
