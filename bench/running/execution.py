@@ -26,6 +26,7 @@ from bench.running.grids import save_grids
 from bench.running.progress import duration
 from bench.running.registry import user_traceback
 from bench.running.run import JOB_FILE, Run
+from bench.running.scores import SCORES_FILE
 from bench.running.tensorboard import Curves
 from bench.training.checkpoint import MODEL_FILE
 from bench.training.sharing import Work
@@ -164,6 +165,7 @@ class _Execution:
             if record.status == "done":
                 raise BadInput(f"It has no {MODEL_FILE} to score. Train it again, into another --out folder.")
             record.matrix = None
+            (run.folder / SCORES_FILE).unlink(missing_ok=True)
         record.status, record.error = "running", None
         record.commit, record.versions = provenance.commit(), provenance.versions()
         record.hardware = describe(self.device)
