@@ -61,7 +61,7 @@ def _pruning(model: Method, x: Tensor, samples: int, estimator: Estimator) -> tu
 
 def likelihood(components: int, lean: bool, large: bool, engine: Engine) -> Contest:
     device, on_gpu = engine.device, engine.device.type == "cuda"
-    samples, count = (5000, 2000 if on_gpu else 40) if large else (500, CHECKED_IMAGES)
+    samples, count = (5000, 2000 if on_gpu else 80) if large else (500, CHECKED_IMAGES)
     timed = CHECKED_IMAGES if on_gpu else 5
     mixture = _trained_mixture(400 if large else 50, device)
     vaes: list[Any] = list(mixture.components()[:components])

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor
@@ -28,7 +28,7 @@ def _block_shape(x: Tensor) -> tuple[int, int]:
     dense = x.shape[-1] < 32
     if x.is_cuda:
         return (1000, 250) if dense else (50, max(1, 40 * 32**2 // x.shape[-1] ** 2))
-    return (250, 4) if dense else (25, 2)
+    return (125, 16) if dense else (25, 2)
 
 
 @dataclass
@@ -84,8 +84,12 @@ class Estimator:
         rows = max(1, most_samples * most_images // self.shrink)
         # Few samples would each need a graph of their own, for a small part of the work.
         fixed = self.compile and samples >= most_samples
+        if fixed and not x.is_cuda and (spare := len(x) % most_images):
+            # On a CPU, padding the last block costs more than leaving it uncompiled.
+            whole = [self._in_blocks(component, x[:-spare], samples)] if len(x) > spare else []
+            return torch.cat([*whole, replace(self, compile=False)._in_blocks(component, x[-spare:], samples)])
         if not component.noise_size:
-            rows = max(1, rows // most_samples * 8)
+            rows = max(1, rows // most_samples * (8 if x.is_cuda else 2))
         block_samples = min(samples, rows, most_samples if fixed else max(most_samples, rows // len(x)))
         block_images = rows // block_samples
         weigh: Callable[..., Tensor] = compilation.compiled(_log_weights) if fixed else _log_weights

@@ -134,7 +134,7 @@ def _route(
     shared: dict[str, Any] = {}
     own: dict[str, dict[str, Any]] = {entry.name: {} for entry in entries}
     for key, given in settings.items():
-        value = None if isinstance(given, str) and given.lower() == "none" else given
+        value = None if isinstance(given, str) and given.lower() in ("none", "null") else given
         method, _, setting = key.rpartition(".")
         targets = [method] if method in own else [entry.name for entry in entries if entry.kind.name == method]
         if method and not targets:

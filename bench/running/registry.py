@@ -93,6 +93,8 @@ def from_file(path: Path) -> list[Entry]:
     if not path.is_file():
         raise BadInput(f"There is no method file {path}.")
     path = path.resolve()
+    if own := [entry for entry in built_in().values() if Path(inspect.getfile(entry.kind)).resolve() == path]:
+        return [entry for entry in own if entry.name == entry.kind.name]
     sources = with_imports(path, path.parent)
     name = f"bench_user_{digest(sources)}_{digest({path: bytes(path)})}"
     if name not in sys.modules:

@@ -1,6 +1,7 @@
 import copy
 import itertools
 import math
+import shutil
 
 import pytest
 import torch
@@ -161,7 +162,7 @@ def test_blocks_do_not_grow_with_the_sample_count_and_shrink_when_memory_runs_ou
     vae, x, rows = Vae(Networks(World(size=2, latent=2, hidden=3))), torch.ones(9, 1, 2, 2), []
     vae.decoder.register_forward_pre_hook(lambda _, inputs: rows.append(len(inputs[0])))
     roomy = log_likelihood(vae, x, 20_000)
-    assert max(rows) <= 1000
+    assert max(rows) <= 2000
 
     def tight(_, inputs):
         if len(inputs[0]) > 300:
@@ -175,7 +176,7 @@ def test_without_a_compiler_the_same_code_runs_uncompiled(monkeypatch, tmp_path)
     import torch._inductor.config
 
     monkeypatch.setenv("TORCHINDUCTOR_CACHE_DIR", str(tmp_path))
-    vae, x = Vae(Networks(World(size=2, latent=2, hidden=3))), torch.ones(4, 1, 2, 2)
+    vae, x = Vae(Networks(World(size=2, latent=2, hidden=3))), torch.ones(17, 1, 2, 2)
     estimator = likelihood.Estimator(compile=True)
     with torch._inductor.config.patch({"cpp.cxx": ("no-such-compiler",)}):
         value = estimator.component(vae, x, 20_000)
@@ -195,3 +196,14 @@ def test_grey_images_are_refused_by_a_binary_model():
 def test_edge_weights(rule, expected):
     assert edge_weights([10, 30, 60], rule, threshold=40) == pytest.approx(expected)
     assert edge_weights([10], rule, threshold=40) == [1]
+
+
+@pytest.mark.skipif(not shutil.which("g++"), reason="needs a C++ compiler")
+def test_the_compiled_path_matches_float64_for_the_same_noise():
+    vae, x = Vae(Networks(World())), (torch.rand(16, 1, 28, 28) < 0.2).float()
+    estimator = likelihood.Estimator(compile=True)
+    torch.manual_seed(1)
+    fast = estimator.component(vae, x, 300)
+    torch.manual_seed(1)
+    assert estimator.compile
+    torch.testing.assert_close(fast.double(), log_likelihood(vae.double(), x.double(), 300), atol=2e-3, rtol=0)
