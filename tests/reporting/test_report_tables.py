@@ -191,3 +191,8 @@ def test_sweeps_over_order_and_harness_settings_keep_other_conditions_apart():
         record.protocol = {"order": None, "train_limit": None} | record.protocol
     found = {sweep.setting: [entry.first for entry in sweep.entries] for sweep in all_sweeps(records)}
     assert found == {"order": records[:2], "train_limit": [fewer, records[0]], "epochs": records[:2:-1]}
+
+
+def test_times_from_a_shared_gpu_are_flagged():
+    assert "shared a GPU" in render([make(execution={"neighbours": 3})])
+    assert "shared a GPU" not in render([make(execution={"neighbours": 0})])
