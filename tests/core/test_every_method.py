@@ -33,6 +33,7 @@ SETTINGS = {
     "degm-iwelbo-5.posterior": "mixture",
     "cn-dpm.log_alpha": 1e6,
     "cn-dpm.max_experts": 3,
+    "lineage.epochs": 4,  # It takes half of them on binary images.
 }
 
 
