@@ -153,7 +153,7 @@ def _notes(entries: Sequence[Entry], columns: Sequence[Column]) -> list[str]:
     if len({record.hardware for entry in entries for record in entry.done}) > 1:
         notes.append("These runs were made on different hardware, so their times do not compare.")
     elif any(record.execution.get("neighbours") for entry in entries for record in entry.done):
-        notes.append("These runs shared a GPU with others, so their times do not compare.")
+        notes.append("These runs shared their device with others, so their times do not compare.")
     return notes + [gap for entry in entries for gap in entry.gaps()]
 
 

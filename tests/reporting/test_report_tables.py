@@ -193,6 +193,6 @@ def test_sweeps_over_order_and_harness_settings_keep_other_conditions_apart():
     assert found == {"order": records[:2], "train_limit": [fewer, records[0]], "epochs": records[:2:-1]}
 
 
-def test_times_from_a_shared_gpu_are_flagged():
-    assert "shared a GPU" in render([make(execution={"neighbours": 3})])
-    assert "shared a GPU" not in render([make(execution={"neighbours": 0})])
+def test_times_from_a_shared_device_are_flagged():
+    assert "shared their device" in render([make(execution={"neighbours": 3})])
+    assert "shared their device" not in render([make(execution={"neighbours": 0})])
