@@ -5,7 +5,7 @@ from typing import Any, ClassVar
 from pydantic import NonNegativeFloat
 from torch import Tensor
 
-from bench.method import Lesson, Plan, SharedTrunk, TrainSet, Vae, VaeSettings, draw_in_blocks, mean_in_blocks
+from bench.method import Lesson, Plan, SharedTrunk, TrainSet, Vae, VaeSettings, draw_in_blocks
 
 REPLAY_IMAGES = 50_000
 
@@ -26,10 +26,8 @@ class Limix(SharedTrunk):
     }
 
     def gap(self, branch: Vae, images: Tensor) -> float:
-        def mean_bound(some: Tensor) -> float:
-            return mean_in_blocks(lambda x: self.settings.bound(branch, x, self.world), some)
-
-        return abs(mean_bound(draw_in_blocks(branch.sample, len(images))) - mean_bound(images))
+        on_own = self.settings.mean_bound(branch, draw_in_blocks(branch.sample, len(images)), self.world)
+        return abs(on_own - self.settings.mean_bound(branch, images, self.world))
 
     def plan(self, train: TrainSet) -> Plan:
         expand = super().plan(train)

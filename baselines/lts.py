@@ -21,6 +21,7 @@ from bench.method import (
     TrainSet,
     World,
     critic_loss,
+    critic_phase,
     equal_shares,
     gan_adam,
     widen,
@@ -104,9 +105,7 @@ class Lts(TeacherStudent):
 
     def phases(self) -> list[Phase]:
         return [
-            Phase(
-                "critic", self.critic.parameters(), self.critic_loss, gan_adam(self.world, critic=True), compile=False
-            ),
+            critic_phase(self.critic, self.critic_loss, self.world),
             Phase("teacher", self.teacher.parameters(), self.teacher_loss, gan_adam(self.world)),
             Phase("student", self.student.parameters(), self.student_loss),
         ]

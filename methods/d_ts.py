@@ -23,6 +23,7 @@ from bench.method import (
     World,
     class_loss,
     critic_loss,
+    critic_phase,
     draw_in_blocks,
     equal_shares,
     gan_adam,
@@ -161,9 +162,7 @@ class Dts(TeacherStudent):
 
     def phases(self) -> list[Phase]:
         phases = [
-            Phase(
-                "critic", self.critic.parameters(), self.critic_loss, gan_adam(self.world, critic=True), compile=False
-            ),
+            critic_phase(self.critic, self.critic_loss, self.world),
             Phase("expert", self.experts[self.active].parameters(), self.expert_loss, gan_adam(self.world)),
             Phase("student", self.student.parameters(), self.student_loss),
         ]

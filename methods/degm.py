@@ -19,7 +19,6 @@ from bench.method import (
     Vae,
     VaeSettings,
     World,
-    mean_in_blocks,
     standard_log_density,
 )
 
@@ -154,15 +153,15 @@ class Degm(Method):
     def basic_nodes(self) -> list[BasicNode]:
         return [node for node in self.nodes if isinstance(node, BasicNode)]
 
-    def mean_bound(self, node: Vae, images: Tensor) -> float:
-        return mean_in_blocks(lambda x: self.settings.bound(node, x, self.world), images)
-
     def plan(self, train: TrainSet) -> Plan:
         """Eq. 16."""
         if not self.nodes or self.settings.always_basic:
             return {"action": "basic"}
         images = train.take(self.world.kds_images).images
-        novelty = [abs(node.own_bound.item() - self.mean_bound(node, images)) for node in self.basic_nodes()]
+        novelty = [
+            abs(node.own_bound.item() - self.settings.mean_bound(node, images, self.world))
+            for node in self.basic_nodes()
+        ]
         threshold = self.world.thresholds["degm"] if self.settings.threshold is None else self.settings.threshold
         test = {"scores": novelty, "threshold": threshold}
         if min(novelty) > threshold:
@@ -193,4 +192,4 @@ class Degm(Method):
 
     def end_task(self, train: TrainSet) -> None:
         if isinstance(node := self.nodes[-1], BasicNode):
-            node.own_bound.fill_(self.mean_bound(node, train.take(self.world.kds_images).images))
+            node.own_bound.fill_(self.settings.mean_bound(node, train.take(self.world.kds_images).images, self.world))

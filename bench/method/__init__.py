@@ -4,7 +4,7 @@ from bench.method.base import Method, Plan, Settings, VaeSettings
 from bench.method.classifier import OneClassifier, class_loss, label, labels_of
 from bench.method.component import Component, GaussianComponent, Vae, log_mean_exp
 from bench.method.consolidation import Consolidated, ConsolidationSettings
-from bench.method.gan import NOISE_INPUTS, GanReplay, critic_loss, gan_adam
+from bench.method.gan import NOISE_INPUTS, GanReplay, critic_loss, critic_phase, gan_adam
 from bench.method.gaussian import Gaussian, standard_log_density
 from bench.method.lesson import (
     Adam,
@@ -54,6 +54,7 @@ __all__ = [
     "World",
     "class_loss",
     "critic_loss",
+    "critic_phase",
     "draw_in_blocks",
     "equal_shares",
     "gan_adam",

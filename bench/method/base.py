@@ -9,7 +9,7 @@ from pydantic import BaseModel, ConfigDict, PositiveInt
 from torch import Tensor, nn
 
 from bench.method.component import Component
-from bench.method.lesson import Batch, Examples, Lesson, Phase, TrainSet
+from bench.method.lesson import Batch, Examples, Lesson, Phase, TrainSet, mean_in_blocks
 from bench.method.networks import Networks
 from bench.method.world import World
 
@@ -30,6 +30,9 @@ class VaeSettings(Settings):
         if self.importance_samples is None:
             return component.elbo(x, world.elbo_samples)
         return component.iwelbo(x, self.importance_samples)
+
+    def mean_bound(self, component: Component, images: Tensor, world: World) -> float:
+        return mean_in_blocks(lambda x: self.bound(component, x, world), images)
 
 
 class Method(nn.Module):

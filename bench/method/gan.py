@@ -30,11 +30,16 @@ def gan_adam(world: World, critic: bool = False) -> Adam:
 
 
 def critic_loss(critic: Callable[[Tensor], Tensor], real: Tensor, fake: Tensor) -> Tensor:
-    """The penalty is on each sample's whole gradient norm. Its phase needs `compile=False`."""
+    """The penalty is on each sample's whole gradient norm."""
     between = real.lerp(fake, torch.rand(len(real), 1, 1, 1, device=real.device)).requires_grad_()
     (slope,) = torch.autograd.grad(critic(between).sum(), between, create_graph=True)
     penalty = (torch.linalg.vector_norm(slope, dim=(1, 2, 3)) - 1).square().mean()
     return critic(fake).float().mean() - critic(real).float().mean() + PENALTY * penalty
+
+
+def critic_phase(critic: nn.Module, loss: Callable[[Batch], Tensor], world: World) -> Phase:
+    """Never compiled: torch.compile cannot differentiate the gradient penalty."""
+    return Phase("critic", critic.parameters(), loss, gan_adam(world, critic=True), compile=False)
 
 
 class GanReplay(OneClassifier):
@@ -86,9 +91,7 @@ class GanReplay(OneClassifier):
 
     def phases(self) -> list[Phase]:
         return [
-            Phase(
-                "critic", self.critic.parameters(), self.critic_loss, gan_adam(self.world, critic=True), compile=False
-            ),
+            critic_phase(self.critic, self.critic_loss, self.world),
             Phase("generator", self.generator.parameters(), self.generator_loss, gan_adam(self.world)),
             *super().phases(),
         ]

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from bench.method.base import Method
-from bench.method.component import GaussianComponent, Vae
+from bench.method.component import GaussianComponent, Vae, log_mean_exp
 from bench.method.gaussian import Gaussian, standard_log_density
 from bench.method.networks import Networks, widen
 
@@ -90,8 +90,7 @@ class Student(nn.Module):
         z = posterior.draw(self.vae.noise(x, RATE_SAMPLES))
         own = self.spacing * chosen[:, None]
         each = torch.stack([standard_log_density(z - self.spacing * code) for code in range(self.codes)])
-        mixture = each.logsumexp(0) - math.log(self.codes)
-        return posterior.kl(own) + (standard_log_density(z - own) - mixture).mean(0)
+        return posterior.kl(own) + (standard_log_density(z - own) - log_mean_exp(each)).mean(0)
 
 
 class LabelledStudent(Student):

@@ -130,4 +130,3 @@ _BUILDERS: dict[str, Callable[[torch.device], Extractor]] = {
     "inception-tv": _inception_tv,
     "pixels": _pixels,
 }
-EXTRACTORS = tuple(_BUILDERS)

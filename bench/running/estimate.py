@@ -5,7 +5,6 @@ from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
-import numpy as np
 import torch
 from tabulate import tabulate
 
@@ -23,6 +22,7 @@ from bench.training.seeds import random_state_kept
 from bench.training.sharing import Work, run_together
 from bench.training.stepper import Engine, Stepper
 from bench.training.trainer import Trainer
+from bench.training.trial import noise_images
 
 USUAL_TEST_IMAGES = 10_000
 
@@ -71,8 +71,7 @@ def _time_an_image(setup: Setup, device: torch.device, seconds: list[float], tas
     world = setup.world.model_copy(update=small)
     engine = Engine(device, setup.protocol.precision, "off")
     trainer = Trainer(replace(setup, world=world).build, 0, engine, extractor=load_extractor("pixels", device))
-    pixels = np.random.default_rng(0).integers(0, 256, (images, *world.shape), np.uint8)
-    noise = data.Images(pixels, np.zeros(images, np.int64) if world.classes else None)
+    noise = noise_images(world, images)
     if tasks > 1:
         yield from trainer.learn(noise)
     _, feed = trainer.open_task(TaskImages(noise, world, device, trainer.extractor))

@@ -26,7 +26,7 @@ class TaskImages:
     ) -> None:
         self.world, self.device, self.pixels = world, device, pixels_of(world)
         self._stored: Tensor | None = on_device(images.pixels, device)
-        self._labels = None if images.labels is None else on_device(images.labels, device)
+        self.labels = None if images.labels is None else on_device(images.labels, device)
         self._extractor = extractor
 
     def __len__(self) -> int:
@@ -38,12 +38,8 @@ class TaskImages:
             raise RuntimeError("This task has ended, and a method may not read a past task's images.")
         return self._stored
 
-    @property
-    def labels(self) -> Tensor | None:
-        return self._labels
-
     def close(self) -> None:
-        self._stored = self._labels = None
+        self._stored = self.labels = None
 
     def take(self, count: int) -> Examples:
         return self._rows(torch.randperm(len(self), device=self.device)[:count])
@@ -67,7 +63,7 @@ class TaskImages:
         return self._extractor(self.pixels.to_unit(images))
 
     def _rows(self, rows: Tensor) -> Examples:
-        return Examples(self.pixels.from_bytes(self.stored.index_select(0, rows)), _pick(self._labels, rows))
+        return Examples(self.pixels.from_bytes(self.stored.index_select(0, rows)), _pick(self.labels, rows))
 
 
 class Feed:

@@ -8,11 +8,16 @@ from torch import Tensor
 
 from bench.data import Images
 from bench.errors import BadInput
-from bench.method import Method
+from bench.method import Method, World
 from bench.training.feed import TaskImages
 from bench.training.seeds import random_state_kept
 
 TRIAL_IMAGES = 8
+
+
+def noise_images(world: World, count: int) -> Images:
+    pixels = np.random.default_rng(0).integers(0, 256, (count, *world.shape), np.uint8)
+    return Images(pixels, np.zeros(count, np.int64) if world.classes else None)
 
 
 def what_it_lacks(build: Callable[[], Method], ask: Callable[[Method, Tensor], object]) -> str | None:
@@ -21,10 +26,7 @@ def what_it_lacks(build: Callable[[], Method], ask: Callable[[Method, Tensor], o
     with random_state_kept(device), torch.no_grad():
         try:
             method = build().eval()
-            world = method.world
-            pixels = np.random.default_rng(0).integers(0, 256, (TRIAL_IMAGES, *world.shape), dtype=np.uint8)
-            labels = np.zeros(TRIAL_IMAGES, np.int64) if world.classes else None
-            task = TaskImages(Images(pixels, labels), world, device)
+            task = TaskImages(noise_images(method.world, TRIAL_IMAGES), method.world, device)
             method.grow(method.plan(task))
             ask(method, task.take(2).images)
         except (NotImplementedError, BadInput) as error:
