@@ -109,7 +109,7 @@ def test_a_mixture_is_the_log_of_the_mean_of_its_components():
 
 @torch.no_grad()
 def test_the_case_where_per_branch_charges_overshoot():
-    """z ~ N(0, 1), x | z ~ N(z, 0.01), x = 0, two equal branches N(0, 0.14^2): charging each branch gives -0.450."""
+    """z ~ N(0, 1), x | z ~ N(z, 0.01), x = 0, two equal branches N(0, 0.14^2): charging each branch gives -0.445."""
     world = World(size=1, binary=False, latent=1, hidden=1, variance=0.01)
     networks = Networks(world)
     networks.pixels = LinearPixels(world)
