@@ -8,6 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from bench.method import (
+    Ability,
     Batch,
     Examples,
     Lesson,
@@ -61,11 +62,10 @@ class RankOneMember(Vae):
         return [parameter for name, parameter in self.named_parameters() if ".shared." not in name]
 
 
-class BatchEnsemble(SharedTrunk):
+class BatchEnsemble(SharedTrunk[EnsembleSettings]):
     name = "be"
     source = "Wen, Tran and Ba, BatchEnsemble, ICLR 2020"
     departures = ("As in the papers' tables, a member is a head on a frozen trunk unless `members` is `rank-one`.",)
-    Settings = EnsembleSettings
     presets: ClassVar[dict[str, dict[str, Any]]] = {"be-rank-one": {"members": "rank-one"}}
 
     def make_trunk(self) -> nn.ModuleList:
@@ -93,6 +93,12 @@ class EnsembleStudent(BatchEnsemble):
         self.student = self.networks.classifier() if world.classes else Vae(self.networks)
         self.solvers = nn.ModuleList()
 
+    @classmethod
+    def abilities(cls, settings: EnsembleSettings, world: World) -> set[Ability]:
+        return (
+            {Ability.CLASSIFY, Ability.SAMPLE, Ability.TEACH} if world.classes else super().abilities(settings, world)
+        )
+
     def grow(self, plan: Plan) -> None:
         super().grow(plan)
         if self.world.classes:
@@ -109,7 +115,7 @@ class EnsembleStudent(BatchEnsemble):
         return label(self.solvers[member], images) if self.world.classes else Examples(images)
 
     def classify(self, x: Tensor) -> Tensor:
-        return self.student(x) if self.world.classes else super().classify(x)
+        return self.student(x)
 
     def student_batch(self, batch: Batch) -> Examples:
         old = [partial(self.recall, member) for member in range(self.active)]

@@ -44,7 +44,7 @@ class Expert(Vae):
         return self.posterior([body(x) for body in (*self.earlier, self.encoder)])
 
 
-class CnDpm(Method):
+class CnDpm(Method[DpmSettings]):
     name = "cn-dpm"
     source = "Lee, Ha, Zhang and Kim, A Neural Dirichlet Process Mixture Model for Task-Free Continual Learning, 2020"
     departures = (
@@ -52,7 +52,6 @@ class CnDpm(Method):
         f"Lateral inputs join at the encoder's last layer; the memory is checked every {REVIEW_EVERY} steps; ELBOs "
         "take one sample; there are at most 10 experts.",
     )
-    Settings = DpmSettings
 
     memory: Tensor
     stored: Tensor

@@ -14,11 +14,10 @@ class StarSettings(VaeSettings):
     """Multiplies the networks' width."""
 
 
-class CnDpmStar(SharedTrunk):
+class CnDpmStar(SharedTrunk[StarSettings]):
     name = "cn-dpm-star"
     source = "Ye and Bors, AAAI 2022, after Lee et al., ICLR 2020"
     departures = ("Each new component's encoder half is used; the released scripts never call it.",)
-    Settings = StarSettings
     presets: ClassVar[dict[str, dict[str, Any]]] = {
         "cn-dpm-star-iwelbo-50": {"importance_samples": 50},
         "cn-dpm-star-1": {"lateral": True},

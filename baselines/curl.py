@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from bench.method import (
+    Ability,
     Batch,
     Examples,
     Gaussian,
@@ -58,11 +59,10 @@ class ClassMixture(nn.Module):
         return self.pixels.draw(self.decoder(prior.draw(torch.randn_like(prior.mean))))
 
 
-class Curl(Method):
+class Curl(Method[CurlSettings]):
     name = "curl"
     source = "Rao et al., Continual Unsupervised Representation Learning, NeurIPS 2019"
     departures = ("It has one component a class from the start, replays them uniformly, and snapshots between tasks.",)
-    Settings = CurlSettings
 
     snapshot: ClassMixture
 
@@ -70,6 +70,10 @@ class Curl(Method):
         super().__init__(settings, world)
         assert world.classes
         self.mixture = ClassMixture(self.networks, world.classes, settings.latent)
+
+    @classmethod
+    def abilities(cls, settings: CurlSettings, world: World) -> set[Ability]:
+        return super().abilities(settings, world) - {Ability.TEACH}
 
     @classmethod
     def refusal(cls, settings: CurlSettings, world: World) -> str | None:
@@ -103,8 +107,9 @@ class Curl(Method):
     def classify(self, x: Tensor) -> Tensor:
         return self.mixture.category(self.mixture.body(x))
 
-    def sample(self, count: int) -> Tensor:
-        return self.mixture.draw(torch.randint(self.mixture.classes, (count,), device=self.device))
+    def sample(self, count: int, labels: Tensor | None = None) -> Tensor:
+        labels = torch.randint(self.mixture.classes, (count,), device=self.device) if labels is None else labels
+        return self.mixture.draw(labels)
 
     def sample_class(self, label: int, count: int) -> Tensor:
         return self.mixture.draw(torch.full((count,), label, device=self.device))

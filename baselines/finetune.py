@@ -5,7 +5,7 @@ from functools import partial
 
 from torch import Tensor
 
-from bench.method import Component, Lesson, Method, OneVae, Phase, TrainSet, VaeSettings, World, class_loss
+from bench.method import Ability, Lesson, OneVae, Phase, TrainSet, VaeSettings, World, class_loss
 
 
 class Finetune(OneVae):
@@ -20,6 +20,10 @@ class Finetune(OneVae):
             del self.vae
             self.classifier = self.networks.classifier()
 
+    @classmethod
+    def abilities(cls, settings: VaeSettings, world: World) -> set[Ability]:
+        return {Ability.CLASSIFY} if world.classes else OneVae.abilities(settings, world)
+
     def begin_task(self, train: TrainSet) -> Lesson:
         return Lesson() if self.world.classes else super().begin_task(train)
 
@@ -29,10 +33,7 @@ class Finetune(OneVae):
         return super().phases()
 
     def classify(self, x: Tensor) -> Tensor:
-        return self.classifier(x) if self.world.classes else super().classify(x)
-
-    def components(self) -> Sequence[Component]:
-        return Method.components(self) if self.world.classes else super().components()
+        return self.classifier(x)
 
     def generators(self) -> Sequence[Callable[[int], Tensor]]:
         return [] if self.world.classes else super().generators()

@@ -59,11 +59,10 @@ class CategoricalVae(nn.Module):
         return self.vae.pixels.draw(self.decoder(torch.cat([z, c], 1)))
 
 
-class Lgm(Method):
+class Lgm(Method[LgmSettings]):
     name = "lgm"
     source = "Ramapuram, Gregorova and Kalousis, Lifelong Generative Modeling, Neurocomputing 2020"
     departures = ("The teacher's category logits are padded with a zero.",)
-    Settings = LgmSettings
 
     steps: Tensor
     teacher: CategoricalVae
@@ -90,7 +89,7 @@ class Lgm(Method):
         return label(self.teacher.classifier, images) if self.world.classes else Examples(images)
 
     def classify(self, x: Tensor) -> Tensor:
-        return self.student.classifier(x) if self.world.classes else super().classify(x)
+        return self.student.classifier(x)
 
     def student_batch(self, batch: Batch) -> Examples:
         """(t - 1) / t of the rows are the teacher's; their code is 1."""

@@ -5,7 +5,8 @@ from typing import Any, ClassVar
 from pydantic import NonNegativeFloat
 from torch import Tensor
 
-from bench.method import Lesson, Plan, SharedTrunk, TrainSet, Vae, VaeSettings, draw_in_blocks
+from bench.method import Lesson, Plan, SharedTrunk, TrainSet, Vae, VaeSettings, World, draw_in_blocks
+from bench.methods.thresholds import usual_threshold
 
 REPLAY_IMAGES = 50_000
 
@@ -16,14 +17,19 @@ class LimixSettings(VaeSettings):
     always_expand: bool = False
 
 
-class Limix(SharedTrunk):
+class Limix(SharedTrunk[LimixSettings]):
     name = "limix"
     source = "Ye and Bors, Lifelong Infinite Mixture Model Based on Knowledge-Driven Dirichlet Process, ICCV 2021"
     departures = ("It uses DEGM's threshold.",)
-    Settings = LimixSettings
     presets: ClassVar[dict[str, dict[str, Any]]] = {
         "limix-iwelbo-50": {"importance_samples": 50, "always_expand": True}
     }
+
+    @classmethod
+    def expansion_thresholds(
+        cls, settings: LimixSettings, world: World, budget: str, extractor: str
+    ) -> dict[str, float]:
+        return usual_threshold("degm", settings.threshold, world, budget, extractor)
 
     def gap(self, branch: Vae, images: Tensor) -> float:
         on_own = self.settings.mean_bound(branch, draw_in_blocks(branch.sample, len(images)), self.world)

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any
 
 import torch
 from torch import Tensor
@@ -16,6 +15,7 @@ from bench.method import (
     Networks,
     Phase,
     Plan,
+    Settings,
     Student,
     TeacherStudent,
     TrainSet,
@@ -36,7 +36,7 @@ class Lts(TeacherStudent):
     source = "Ye and Bors, Lifelong Teacher-Student Network Learning, TPAMI 2022"
     departures = ("Replay is uniform over past task codes, and the critic has one output for each code.",)
 
-    def __init__(self, settings: Any, world: World) -> None:
+    def __init__(self, settings: Settings, world: World) -> None:
         super().__init__(settings, world)
         doubled = Networks(world, scale=2)
         self.teacher = (self.networks if world.convolutional else doubled).decoder(NOISE_INPUTS + 1, TEACHER_CHANNELS)

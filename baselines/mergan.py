@@ -1,21 +1,21 @@
 """MeRGAN by joint retraining: a class-conditional GAN, whose replay keeps the class that was asked for."""
 
 import copy
-from typing import Any
 
 import torch
 from torch import nn
 from torch.nn import functional as F
 
-from bench.method import NOISE_INPUTS, Examples, GanReplay, World
+from bench.baselines.lgan import Lgan
+from bench.method import NOISE_INPUTS, Examples, Settings, World
 
 
-class Mergan(GanReplay):
+class Mergan(Lgan):
     name = "mergan"
     source = "Wu et al., Memory Replay GANs, NeurIPS 2018"
     departures = ("The auxiliary classifier, which is scored, is the sequence's and shares no layer with the critic.",)
 
-    def __init__(self, settings: Any, world: World) -> None:
+    def __init__(self, settings: Settings, world: World) -> None:
         assert world.classes
         super().__init__(settings, world, NOISE_INPUTS + world.classes)
         self.classes = world.classes

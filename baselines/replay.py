@@ -61,10 +61,9 @@ class TwoLayerVae(Vae):
         return self.pixels.draw(self.decode(z1))
 
 
-class Replay(OneVae):
+class Replay(OneVae[ReplaySettings]):
     name = "elbo-gr"
     source = "Ye and Bors, AAAI 2022, Table 1, on the networks of Burda et al., ICLR 2016"
-    Settings = ReplaySettings
     presets: ClassVar[dict[str, dict[str, Any]]] = {
         "iwelbo-gr-5": {"importance_samples": 5},
         "iwelbo-gr-50": {"importance_samples": 50},

@@ -12,7 +12,7 @@ if not (ROOT / "methods").is_dir():
 
 # Imported on first use, so that commands which only read records never load torch.
 _HOMES = {
-    "run": "bench.running.api",
+    "run": "bench.api",
     "load_model": "bench.running.saved",
     "load_results": "bench.reporting.export",
     "BadInput": "bench.errors",

@@ -30,6 +30,7 @@ from bench.method import (
     label,
     mean_in_blocks,
 )
+from bench.methods.thresholds import usual_threshold
 
 REPLAY_IMAGES = 50_000
 
@@ -49,14 +50,13 @@ class DtsSettings(Settings):
     last_capacity: NonNegativeFloat = 25
 
 
-class Dts(TeacherStudent):
+class Dts(TeacherStudent[DtsSettings]):
     name = "d-ts-kfd"
     source = "Ye and Bors, Dynamic Self-Supervised Teacher-Student Network Learning, TPAMI 2023"
     departures = (
         "The gradient penalty takes each sample's whole gradient norm, and KFD squares the distance between means.",
         "The NLL score compares the student's mean negative ELBO under the expert that its head infers.",
     )
-    Settings = DtsSettings
     presets: ClassVar[dict[str, dict[str, Any]]] = {
         "d-ts-nll": {"score": "nll"},
         "d-ts-kfd-fast": {"reuse_epochs": 5},
@@ -79,6 +79,10 @@ class Dts(TeacherStudent):
     @classmethod
     def needs_features(cls, settings: DtsSettings) -> bool:
         return settings.score == "kfd"
+
+    @classmethod
+    def expansion_thresholds(cls, settings: DtsSettings, world: World, budget: str, extractor: str) -> dict[str, float]:
+        return usual_threshold(settings.score, settings.threshold, world, budget, extractor)
 
     def generate(self, expert: int, count: int) -> Tensor:
         return self.pixels.draw(self.experts[expert](torch.randn(count, NOISE_INPUTS, device=self.device)))

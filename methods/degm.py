@@ -21,6 +21,7 @@ from bench.method import (
     World,
     standard_log_density,
 )
+from bench.methods.thresholds import usual_threshold
 
 
 class DegmSettings(VaeSettings):
@@ -123,14 +124,13 @@ def edge_weights(novelty: Sequence[float], rule: str, threshold: float) -> list[
     return [(total - score) / (total * (count - 1)) for score in novelty]
 
 
-class Degm(Method):
+class Degm(Method[DegmSettings]):
     name = "degm"
     source = "Ye and Bors, Lifelong Generative Modelling Using Dynamic Expansion Graph Model, AAAI 2022"
     departures = (
         "Specific nodes use the exact density of the summed latent, so their likelihood is a valid bound.",
         "Each branch passes through the new node's encoder half; with one basic node its edge has weight 1.",
     )
-    Settings = DegmSettings
     presets: ClassVar[dict[str, dict[str, Any]]] = {
         "degm-elbo": {},
         "degm-iwelbo-5": {"importance_samples": 5},
@@ -146,6 +146,12 @@ class Degm(Method):
     def __init__(self, settings: DegmSettings, world: World) -> None:
         super().__init__(settings, world)
         self.nodes = nn.ModuleList()
+
+    @classmethod
+    def expansion_thresholds(
+        cls, settings: DegmSettings, world: World, budget: str, extractor: str
+    ) -> dict[str, float]:
+        return usual_threshold("degm", settings.threshold, world, budget, extractor)
 
     def components(self) -> list[Vae]:
         return [node for node in self.nodes if isinstance(node, Vae)]

@@ -13,6 +13,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from bench.method import (
+    Ability,
     Adam,
     Batch,
     Component,
@@ -269,15 +270,18 @@ def rise_hold_fall(progress: Tensor) -> Tensor:
     return (progress / WARM_UP + 0.05).clamp_max(1) * ((1 - progress) / DECAY).clamp_max(1)
 
 
-class Lineage(Method):
+class Lineage(Method[LineageSettings]):
     name = "lineage"
     source = "This project; see docs/lineage.md"
     own_networks = True
-    Settings = LineageSettings
 
     def __init__(self, settings: LineageSettings, world: World) -> None:
         super().__init__(settings, world)
         self.nodes = nn.ModuleList()
+
+    @classmethod
+    def abilities(cls, settings: LineageSettings, world: World) -> set[Ability]:
+        return {Ability.DENSITY, Ability.SAMPLE, *([] if world.binary else [Ability.RECONSTRUCT, Ability.RATE])}
 
     def components(self) -> list[PixelNode | SubspaceNode]:
         return [node for node in self.nodes if isinstance(node, PixelNode | SubspaceNode)]

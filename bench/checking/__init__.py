@@ -13,6 +13,7 @@ from bench.checking.repeatability import check_determinism, check_resume
 from bench.checking.speed import check_capture, check_compilation
 from bench.checking.trial import BINARY, COLOUR, LABELLED, Subject, Trial
 from bench.checking.verdict import Fault, Outcome, Remark, Verdict
+from bench.method import Ability
 from bench.precision import find_device
 from bench.running import registry
 from bench.running.run import checked
@@ -51,7 +52,10 @@ def verdicts(subject: Subject, checks: Iterable[str] = CHECKS) -> Iterator[Verdi
     trials, refusals = [], []
     on_cpu = replace(subject, device=torch.device("cpu"))
     for name, world in WORLDS.items():
-        if refusal := subject.kind.refusal(subject.settings, world):
+        refusal = subject.kind.refusal(subject.settings, world)
+        if world.classes and Ability.CLASSIFY not in subject.kind.abilities(subject.settings, world):
+            refusal = refusal or "it cannot classify"
+        if refusal:
             refusals.append(refusal)
             yield Verdict(name, Outcome.SKIP, refusal)
             continue

@@ -13,7 +13,7 @@ from torch import Tensor
 from bench.checking.trial import BINARY, Trial
 from bench.checking.verdict import Fault, Remark
 from bench.method import Component, GaussianComponent, Method
-from bench.method.pixels import BinaryPixels
+from bench.networks.pixels import BinaryPixels
 from bench.running.registry import user_traceback
 from bench.training.seeds import reseed
 

@@ -6,7 +6,7 @@ from tempfile import TemporaryDirectory
 from bench.checking.outputs import outputs
 from bench.checking.trial import Trial, differences, weights
 from bench.checking.verdict import Fault
-from bench.running.stopping import until_asked
+from bench.training.stopping import until_asked
 from bench.training.trainer import Trainer
 
 STEPS_BEFORE_A_STOP = 2

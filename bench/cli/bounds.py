@@ -17,8 +17,8 @@ POINTS = 10
 @wraps(runs.run, assigned=["__annotations__"])
 def bounds(out: Path, settings: list[str] | None, **given: Any) -> None:
     """Train as `run` does, measuring the papers' risk and likelihood bounds along the way."""
-    from bench.bounds import summary
-    from bench.running import api
+    from bench import api
+    from bench.evaluation.bounds import summary
 
     if any("".join(setting.split()) == "bound_points=0" for setting in settings or ()):
         raise BadInput("bound_points=0 measures nothing. Give 1 or more, or use `bench run`.")

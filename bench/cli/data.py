@@ -18,7 +18,7 @@ Names = Annotated[list[str] | None, typer.Argument(help="Datasets, or sequences 
 
 def _datasets(names: list[str]) -> list[str]:
     from bench.data.catalogue import DATASETS, release
-    from bench.sequence import load_sequence, sequence_names
+    from bench.spec.sequence import load_sequence, sequence_names
 
     problems, datasets = Problems(), []
     for name in (name for given in names for name in given.split(",") if name):

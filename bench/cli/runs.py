@@ -34,7 +34,7 @@ def run(
     sbatch: options.Sbatch = None,
 ) -> None:
     """Train and score methods on a sequence. The same command again resumes."""
-    from bench.running import api
+    from bench import api
 
     records = api.run(
         sequence,
@@ -92,8 +92,9 @@ def list_names() -> None:
     """Show the sequences, methods and settings."""
     from tabulate import tabulate
 
-    from bench.running import budgets, registry
-    from bench.sequence import load_sequence, sequence_names
+    from bench.running import registry
+    from bench.spec import budgets
+    from bench.spec.sequence import load_sequence, sequence_names
 
     sequences = [
         [s.name, f"{s.size}x{s.size}x{s.channels}{' binary' * s.binary}", " ".join(task.name for task in s.tasks)]
@@ -112,4 +113,4 @@ def list_names() -> None:
     methods += [[name, "(from an installed package)", ""] for name in registry.installed_names()]
     print(tabulate(sequences, ["sequence", "images", "tasks"]), end="\n\n")
     print(tabulate(methods, ["method", "settings", "preset of"], maxcolwidths=[None, 70, None]), end="\n\n")
-    print(f"budgets: {', '.join(budgets.BUDGETS)}\nsettings: {', '.join(budgets.Protocol.model_fields)}")
+    print(f"budgets: {', '.join(budgets.BUDGETS)}\nsettings: {', '.join(budgets.HarnessSettings.model_fields)}")

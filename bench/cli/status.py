@@ -22,8 +22,8 @@ def status(folder: Annotated[Path, typer.Argument(metavar="DIR")] = Path("runs")
 def standings(found: "list[tuple[Path, Record]]") -> str:
     from tabulate import tabulate
 
+    from bench.launch.tickets import live_runs, read_ticket
     from bench.running.folders import ERROR_FILE, state
-    from bench.running.tickets import live_runs, read_ticket
 
     try:
         live = live_runs(path for path, record in found if record.status != "done")

@@ -32,14 +32,14 @@ def study(
     from filelock import Timeout
     from tabulate import tabulate
 
+    from bench.evaluation.studies import figures
+    from bench.evaluation.studies.interpolation import measure_interpolation
     from bench.records import read_record, write_record
     from bench.reporting.figures import save
     from bench.reporting.formats import one_line
     from bench.reporting.runs import heading, method_label
     from bench.running import saved
     from bench.running.folders import lock
-    from bench.studies import figures
-    from bench.studies.interpolation import measure_interpolation
 
     folder, record = saved.find_run(root, sequence=sequence, method=method, seed=seed, run=run)
     model = saved.load_model(folder, run=record.run, device=device)

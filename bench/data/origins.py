@@ -14,7 +14,7 @@ from bench.data.npz import read_npz, read_omniglot_npz
 from bench.data.official import Files
 from bench.data.sources import Source, contents, has_copy
 from bench.errors import BadInput, Problems, unknown
-from bench.sequence import Sequence, Task
+from bench.spec.sequence import Task, TaskSequence
 
 SAMPLE = "fashion-sample"
 OWN_ENTRIES = ("images.npz", "images")
@@ -121,7 +121,7 @@ def _origin(task: Task, size: int, data_dir: Path, substitutes: Mapping[str, Pat
 
 
 def locate(
-    sequence: Sequence, data_dir: Path, substitutes: Mapping[str, Path], problems: Problems
+    sequence: TaskSequence, data_dir: Path, substitutes: Mapping[str, Path], problems: Problems
 ) -> dict[Task, Origin]:
     """The origin of each task that has one. Tasks of one dataset share it, so it is read once."""
     shared: dict[tuple[Path, str], Origin] = {}
@@ -133,7 +133,7 @@ def locate(
     return origins
 
 
-def missing(sequence: Sequence, data_dir: Path, substitutes: Mapping[str, Path]) -> list[str]:
+def missing(sequence: TaskSequence, data_dir: Path, substitutes: Mapping[str, Path]) -> list[str]:
     """One message for each absent dataset, with the command that mends it. Reads no image and downloads nothing."""
     problems = Problems()
     locate(sequence, data_dir, substitutes, problems)

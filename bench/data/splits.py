@@ -7,7 +7,7 @@ import numpy as np
 
 from bench.data.sources import Part, Source
 from bench.errors import BadInput
-from bench.sequence import Task
+from bench.spec.sequence import Task
 
 # RandomState, unlike Generator, promises the same stream in every release of NumPy.
 _SPLIT_SEED, _VALIDATION_SEED, _LIMIT_SEED, _BINARY_SEED = range(4)

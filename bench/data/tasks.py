@@ -21,7 +21,7 @@ from bench.data.pixels import Conversion
 from bench.data.sources import Block, Part
 from bench.data.splits import Choice, Request, choose
 from bench.errors import BadInput, Problems, unknown
-from bench.sequence import Sequence, Task
+from bench.spec.sequence import Task, TaskSequence
 
 MAX_TASK_BYTES = 8 << 30
 _PREPARATION_VERSION = 1
@@ -31,7 +31,7 @@ _THREADS = min(8, os.cpu_count() or 1)
 
 
 def prepare(
-    sequence: Sequence,
+    sequence: TaskSequence,
     data_dir: Path,
     substitutes: Mapping[str, Path],
     *,
@@ -71,7 +71,7 @@ def prepare(
     return [TaskData(task.name, *stored[task], task.paper_range) for task in sequence.tasks]
 
 
-def _stray_substitutes(sequence: Sequence, substitutes: Iterable[str]) -> Iterator[str]:
+def _stray_substitutes(sequence: TaskSequence, substitutes: Iterable[str]) -> Iterator[str]:
     made_from = {task.name: task.dataset for task in sequence.tasks}
     for name in substitutes:
         if name in made_from.values():
@@ -84,7 +84,7 @@ def _stray_substitutes(sequence: Sequence, substitutes: Iterable[str]) -> Iterat
 
 @dataclass(frozen=True)
 class _Job:
-    sequence: Sequence
+    sequence: TaskSequence
     task: Task
     origin: Origin
     request: Request

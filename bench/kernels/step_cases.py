@@ -30,7 +30,7 @@ REFERENCE = "eager float32, default Adam"
 
 
 @dataclass(frozen=True)
-class Job:
+class Workload:
     title: str
     build: Callable[[World], Method]
     plain: type[PlainTraining]
@@ -66,8 +66,13 @@ class _StopAt(Observer):
 class PausedTrainer(Trainer):
     """Learns one long task, a few steps at a time, and remembers where it started."""
 
-    def __init__(self, job: Job, images: np.ndarray, seed: int, engine: Engine) -> None:
-        super().__init__(partial(job.build, job.world), seed, engine, observers=[_StopAt(job.checked_steps, GPU_CHUNK)])
+    def __init__(self, workload: Workload, images: np.ndarray, seed: int, engine: Engine) -> None:
+        super().__init__(
+            partial(workload.build, workload.world),
+            seed,
+            engine,
+            observers=[_StopAt(workload.checked_steps, GPU_CHUNK)],
+        )
         self._work = self.learn(Images(images))
 
     def _stepper(self, *arguments: Any) -> Stepper:
@@ -126,12 +131,12 @@ class _FlopCounter(TorchDispatchMode):
 
 
 class _Fast:
-    """The job's seeds in one precision, run together as `bench run` runs them."""
+    """The workload's seeds in one precision, run together as `bench run` runs them."""
 
-    def __init__(self, job: Job, images: np.ndarray, engine: Engine) -> None:
-        self.job, self.device = job, engine.device
+    def __init__(self, workload: Workload, images: np.ndarray, engine: Engine) -> None:
+        self.workload, self.device = workload, engine.device
         self.compiles = engine.compile != "off"
-        self.trainers = [PausedTrainer(job, images, seed, engine) for seed in range(job.seeds)]
+        self.trainers = [PausedTrainer(workload, images, seed, engine) for seed in range(workload.seeds)]
         self.first = self.trainers[0]
         self.answer = cache(self._first_steps)
 
@@ -139,7 +144,7 @@ class _Fast:
         run_together([each.to_next_multiple(steps) for each in self.trainers], self.device, len(self.trainers))
 
     def _first_steps(self) -> Tensor:
-        self._advance(self.job.checked_steps)
+        self._advance(self.workload.checked_steps)
         if self.compiles:
             return _gain(self.first.method, self.first.start, self.first.first_feed.stored)
         optimisers = self.first.stepper.optimisers
@@ -147,20 +152,20 @@ class _Fast:
 
     def run(self) -> None:
         self.answer()
-        self._advance(self.job.steps_a_call(self.device)[0])
+        self._advance(self.workload.steps_a_call(self.device)[0])
 
 
 class _Reference:
     """The plain loop, from the weights that the first seed started with."""
 
     def __init__(self, fast: _Fast) -> None:
-        self.fast, self.job, self.flops = fast, fast.job, 0
+        self.fast, self.workload, self.flops = fast, fast.workload, 0
         self.loop = cache(self._loop)
 
     def _loop(self) -> PlainTraining:
         self.fast.answer()
         trainer = self.fast.first
-        loop = self.job.plain(trainer.method, trainer.first_feed.stored)
+        loop = self.workload.plain(trainer.method, trainer.first_feed.stored)
         loop.model.load_state_dict(trainer.start)
         return loop
 
@@ -168,10 +173,10 @@ class _Reference:
         """On the trainer's batches and seeds."""
         loop, trainer, device = self.loop(), self.fast.first, self.fast.device
         with _FlopCounter() as counter:
-            for step in range(self.job.checked_steps):
+            for step in range(self.workload.checked_steps):
                 reseed(trainer.stepper.seed + step, device)
                 loop.step(trainer.first_feed.batch(torch.tensor(step, device=device), trainer.stepper.steps).images)
-        self.flops = counter.total // self.job.checked_steps
+        self.flops = counter.total // self.workload.checked_steps
         if self.fast.compiles:
             return _gain(loop.model, trainer.start, trainer.first_feed.stored)
         weights = [optimiser.param_groups[0]["params"] for optimiser in loop.optimisers]
@@ -181,18 +186,18 @@ class _Reference:
         return _outcome([*means], weights, trainer.first_weights)
 
     def run(self) -> None:
-        self.loop().train(self.job.steps_a_call(self.fast.device)[1])
+        self.loop().train(self.workload.steps_a_call(self.fast.device)[1])
 
 
-def steps(job: Job, engine: Engine) -> Contest:
-    pays = job.paper_size and job.world.epochs * EPOCH_STEPS >= COMPILE_PAYS_FROM[engine.device.type]
-    compiles = pays and engine.compile != "off" and not job.world.convolutional
+def steps(workload: Workload, engine: Engine) -> Contest:
+    pays = workload.paper_size and workload.world.epochs * EPOCH_STEPS >= COMPILE_PAYS_FROM[engine.device.type]
+    compiles = pays and engine.compile != "off" and not workload.world.convolutional
     engine = replace(engine, compile="on" if compiles else "off")
-    device, images = engine.device, job.images()
-    asked = {training_precision(name, device, job.world.convolutional): name for name in ("auto", "float32")}
-    fast = {name: _Fast(job, images, replace(engine, precision=given)) for name, given in asked.items()}
+    device, images = engine.device, workload.images()
+    asked = {training_precision(name, device, workload.world.convolutional): name for name in ("auto", "float32")}
+    fast = {name: _Fast(workload, images, replace(engine, precision=given)) for name, given in asked.items()}
     reference = _Reference(next(iter(fast.values())))
-    fast_steps, plain_steps = job.steps_a_call(device)
+    fast_steps, plain_steps = workload.steps_a_call(device)
 
     def tolerance(precision: str) -> float:
         if precision == "bfloat16":
@@ -200,11 +205,11 @@ def steps(job: Job, engine: Engine) -> Contest:
         return 0.1 if compiles or device.type == "cuda" else 0.01  # On a GPU the reference's convolutions use TF32.
 
     return Contest(
-        work=f"{job.title}, batch {job.world.batch_size}, compile {engine.compile}",
-        reference=Side(reference.run, reference.answer, share=plain_steps / job.seeds),
+        work=f"{workload.title}, batch {workload.world.batch_size}, compile {engine.compile}",
+        reference=Side(reference.run, reference.answer, share=plain_steps / workload.seeds),
         fast={name: Side(side.run, side.answer, tolerance(name), share=fast_steps) for name, side in fast.items()},
         difference=relative_difference if compiles else _worst_phase,
-        flops=lambda: job.seeds * reference.flops,
+        flops=lambda: workload.seeds * reference.flops,
         notes=lambda: {
             f"{key} in {name}": side.first.stepper.notes[key]
             for name, side in fast.items()
@@ -222,9 +227,9 @@ def _binary(samples: int, size: str, seeds: int = 1) -> Case:
     world = World(epochs=_epochs(500), batch_size=64 if size == "large" else 16)
     title = f"one step of {f'each of {seeds} binary VAEs' if seeds > 1 else 'a binary VAE'}, K = {samples}"
     build = partial(OneVae, VaeSettings(importance_samples=samples))
-    job = Job(title, build, PlainBinaryVae, world, size == "large", seeds)
+    workload = Workload(title, build, PlainBinaryVae, world, size == "large", seeds)
     name = f"step-k{samples}" if seeds == 1 else f"seeds-k{samples}"
-    return Case(name, size, REFERENCE, partial(steps, job), gpu_only=seeds > 1)
+    return Case(name, size, REFERENCE, partial(steps, workload), gpu_only=seeds > 1)
 
 
 def _registered(name: str, world: World) -> Any:
@@ -245,8 +250,8 @@ def _colour(name: str, title: str, build: Callable[[World], Method], plain: type
     width, batch_size = (1, 64) if size == "large" else (1 / 8, 16)
     world = World(size=32, channels=3, binary=False, learning_rate=2e-4, epochs=_epochs(20), kds_images=2)
     world = world.model_copy(update={"width": width, "batch_size": batch_size})
-    job = Job(f"one step of {title} at 32 x 32, width {width:g}", build, plain, world, size == "large")
-    return Case(name, size, REFERENCE, partial(steps, job))
+    workload = Workload(f"one step of {title} at 32 x 32, width {width:g}", build, plain, world, size == "large")
+    return Case(name, size, REFERENCE, partial(steps, workload))
 
 
 CASES = [

@@ -3,10 +3,9 @@
 from bench.method.base import Method, Plan, Settings, VaeSettings
 from bench.method.classifier import OneClassifier, class_loss, label, labels_of
 from bench.method.component import Component, GaussianComponent, Vae, log_mean_exp
-from bench.method.consolidation import Consolidated, ConsolidationSettings
-from bench.method.gan import NOISE_INPUTS, GanReplay, critic_loss, critic_phase, gan_adam
-from bench.method.gaussian import Gaussian, standard_log_density
+from bench.method.gan import NOISE_INPUTS, critic_loss, critic_phase, gan_adam
 from bench.method.lesson import (
+    BLOCK,
     Adam,
     Batch,
     Examples,
@@ -17,23 +16,24 @@ from bench.method.lesson import (
     equal_shares,
     mean_in_blocks,
 )
-from bench.method.networks import Networks, widen
 from bench.method.one_vae import OneVae
 from bench.method.student import CodedComponent, LabelledStudent, Student, TeacherStudent
 from bench.method.trunk import Branch, SharedTrunk
-from bench.method.world import World
+from bench.networks.gaussian import Gaussian, standard_log_density
+from bench.networks.papers import Networks, widen
+from bench.spec.abilities import Ability
+from bench.spec.world import World
 
 __all__ = [
+    "BLOCK",
     "NOISE_INPUTS",
+    "Ability",
     "Adam",
     "Batch",
     "Branch",
     "CodedComponent",
     "Component",
-    "Consolidated",
-    "ConsolidationSettings",
     "Examples",
-    "GanReplay",
     "Gaussian",
     "GaussianComponent",
     "LabelledStudent",

@@ -1,17 +1,22 @@
 """The class that every method extends."""
 
+import inspect
 import math
 from collections.abc import Callable, Sequence
-from typing import Any, ClassVar
+from functools import partial
+from pathlib import Path
+from typing import Any, ClassVar, Generic, get_args
 
 import torch
 from pydantic import BaseModel, ConfigDict, PositiveInt
 from torch import Tensor, nn
+from typing_extensions import TypeVar
 
-from bench.method.component import Component
+from bench.method.component import Component, GaussianComponent
 from bench.method.lesson import Batch, Examples, Lesson, Phase, TrainSet, mean_in_blocks
-from bench.method.networks import Networks
-from bench.method.world import World
+from bench.networks.papers import Networks
+from bench.spec.abilities import Ability
+from bench.spec.world import World
 
 Plan = dict[str, Any]
 
@@ -35,7 +40,11 @@ class VaeSettings(Settings):
         return mean_in_blocks(lambda x: self.bound(component, x, world), images)
 
 
-class Method(nn.Module):
+S = TypeVar("S", bound=Settings, default=Settings, covariant=True)
+V = TypeVar("V", bound=VaeSettings, default=VaeSettings, covariant=True)
+
+
+class Method(nn.Module, Generic[S]):
     """Says what to learn; the harness does the rest.
 
     For each task the harness calls `plan`, `grow`, `begin_task`, `phases`, trains, and calls `end_task`. Whatever must
@@ -55,10 +64,17 @@ class Method(nn.Module):
     ceiling: ClassVar[bool] = False
     """It is given all tasks at once, and is never ranked."""
     Settings: ClassVar[type[Settings]] = Settings
+    """`class Mine(Method[MySettings])` sets it too."""
 
     anchor: Tensor
 
-    def __init__(self, settings: Any, world: World) -> None:
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        named = [kind for base in vars(cls).get("__orig_bases__", ()) for kind in get_args(base)]
+        if named and inspect.isclass(named[0]) and issubclass(named[0], Settings) and "Settings" not in vars(cls):
+            cls.Settings = named[0]
+
+    def __init__(self, settings: S, world: World) -> None:
         super().__init__()
         self.settings = settings
         self.world = world
@@ -72,9 +88,30 @@ class Method(nn.Module):
         return self.anchor.device
 
     @classmethod
+    def abilities(cls, settings: Any, world: World) -> set[Ability]:
+        """What the model can do. Defining a hook declares its ability; override this where that depends on the job."""
+        found = {ability for hook, gives in _DECLARED_BY.items() if _defines(cls, hook) for ability in gives}
+        if _defines(cls, "generators") and _defines(cls, "deployed"):
+            found.add(Ability.TEACH)
+        if labels := inspect.signature(cls.sample).parameters.get("labels"):
+            found |= {Ability.SAMPLE_CLASS} if world.classes else set()
+            found -= {Ability.SAMPLE} if labels.default is labels.empty and not world.classes else set()
+        return found
+
+    @classmethod
     def refusal(cls, settings: Any, world: World) -> str | None:
-        """Why it cannot do this sequence's job, if it cannot."""
-        return "it cannot classify" if world.classes and cls.classify is Method.classify else None
+        """Why it cannot run on such images, if it cannot."""
+        return None
+
+    @classmethod
+    def expansion_thresholds(cls, settings: Any, world: World, budget: str, extractor: str) -> dict[str, float]:
+        """What it will read from `world.thresholds`, which in this call holds the sequence file's."""
+        return {}
+
+    @classmethod
+    def loaded_files(cls, settings: Any) -> Sequence[str | Path]:
+        """Files that it reads, such as pretrained weights. Their content is part of a run's identity."""
+        return ()
 
     @classmethod
     def needs_features(cls, settings: Any) -> bool:
@@ -148,7 +185,9 @@ class Method(nn.Module):
 
     def generators(self) -> Sequence[Callable[[int], Tensor]]:
         """One sampler for each expert. They fill the sample grid, and their number is the `components` cost."""
-        return [component.sample for component in self.components()]
+        if _defines(type(self), "components"):
+            return [component.sample for component in self.components()]
+        return [partial(draw_samples, self)] if _defines(type(self), "sample") else []
 
     def deployed(self) -> nn.Module | None:
         """The part that is evaluated, where that is not the whole: a student."""
@@ -160,3 +199,34 @@ class Method(nn.Module):
             if len(rows):
                 result[rows] = work(component, rows).to(result.dtype)
         return result
+
+
+_DECLARED_BY = {
+    "components": {Ability.DENSITY, Ability.SAMPLE, Ability.RECONSTRUCT, Ability.RATE, Ability.LATENTS},
+    "reconstruct": {Ability.RECONSTRUCT},
+    "rate": {Ability.RATE},
+    "sample": {Ability.SAMPLE},
+    "classify": {Ability.CLASSIFY},
+}
+
+
+def _defines(kind: type, hook: str, base: type = Method) -> bool:
+    return getattr(kind, hook) is not getattr(base, hook)
+
+
+def abilities_of(model: Method) -> set[Ability]:
+    """Those of its class, less any that it leaves to components which lack them."""
+    found = set(model.abilities(model.settings, model.world))
+    components = model.components() if Ability.DENSITY in found else ()
+    for hook in ("reconstruct", "rate"):
+        if not _defines(type(model), hook) and not all(_defines(type(part), hook, Component) for part in components):
+            found -= _DECLARED_BY[hook]
+    return found if all(isinstance(part, GaussianComponent) for part in components) else found - {Ability.LATENTS}
+
+
+def draw_samples(model: Any, count: int, labels: Tensor | None = None) -> Tensor:
+    """`model.sample`. A class-conditional model is asked for the labels, or else for each class in turn."""
+    if Ability.SAMPLE_CLASS not in model.abilities(model.settings, model.world):
+        return model.sample(count)
+    in_turn = torch.arange(count, device=model.device) % model.world.classes
+    return model.sample(count, labels=in_turn if labels is None else labels)

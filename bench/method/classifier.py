@@ -1,15 +1,15 @@
 """What supervised methods share."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from bench.method.base import Method
+from bench.method.base import Method, S
 from bench.method.lesson import Batch, Examples, Phase
-from bench.method.world import World
+from bench.spec.world import World
 
 
 def labels_of(examples: Batch | Examples) -> Tensor:
@@ -31,10 +31,10 @@ def label(classifier: nn.Module, images: Tensor) -> Examples:
     return Examples(images, values.argmax(1))
 
 
-class OneClassifier(Method):
+class OneClassifier(Method[S]):
     """Trains `self.classifier` on each task in turn. Override `begin_task` or `loss` to keep it from forgetting."""
 
-    def __init__(self, settings: Any, world: World) -> None:
+    def __init__(self, settings: S, world: World) -> None:
         super().__init__(settings, world)
         self.classifier = self.networks.classifier()
 
@@ -50,6 +50,3 @@ class OneClassifier(Method):
 
     def classify(self, x: Tensor) -> Tensor:
         return self.classifier(x)
-
-    def generators(self) -> Sequence[Callable[[int], Tensor]]:
-        return []

@@ -6,9 +6,9 @@ from abc import ABC, abstractmethod
 import torch
 from torch import Tensor, nn
 
-from bench.method.gaussian import Gaussian, standard_log_density
-from bench.method.networks import Networks
-from bench.method.pixels import Pixels
+from bench.networks.gaussian import Gaussian, standard_log_density
+from bench.networks.papers import Networks
+from bench.networks.pixels import Pixels
 
 
 def log_mean_exp(values: Tensor) -> Tensor:

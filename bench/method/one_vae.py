@@ -4,18 +4,18 @@ from collections.abc import Sequence
 
 from torch import Tensor
 
-from bench.method.base import Method, VaeSettings
+from bench.method.base import Method, V, VaeSettings
 from bench.method.component import Component, Vae
 from bench.method.lesson import Batch, Lesson, Phase, TrainSet
-from bench.method.world import World
+from bench.spec.world import World
 
 
-class OneVae(Method):
+class OneVae(Method[V]):
     """Trains `self.vae` on each task in turn. Override `begin_task` or `loss` to keep it from forgetting."""
 
     Settings = VaeSettings
 
-    def __init__(self, settings: VaeSettings, world: World) -> None:
+    def __init__(self, settings: V, world: World) -> None:
         super().__init__(settings, world)
         self.vae = self.make_vae()
 

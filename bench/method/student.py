@@ -7,10 +7,10 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from bench.method.base import Method
+from bench.method.base import Method, S
 from bench.method.component import GaussianComponent, Vae, log_mean_exp
-from bench.method.gaussian import Gaussian, standard_log_density
-from bench.method.networks import Networks, widen
+from bench.networks.gaussian import Gaussian, standard_log_density
+from bench.networks.papers import Networks, widen
 
 HEAD_UNITS = 500
 TEMPERATURE = 0.1
@@ -121,7 +121,7 @@ class LabelledStudent(Student):
         return super().rate(x, chosen // self.classes) + math.log(self.classes)
 
 
-class TeacherStudent(Method):
+class TeacherStudent(Method[S]):
     """A method of which only a `Student` is evaluated."""
 
     student: Student

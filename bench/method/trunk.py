@@ -6,12 +6,12 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from bench.method.base import Method, Plan, VaeSettings
+from bench.method.base import Method, Plan, V
 from bench.method.component import Vae
-from bench.method.gaussian import Gaussian
 from bench.method.lesson import Batch, Lesson, Phase, TrainSet
-from bench.method.networks import Networks
-from bench.method.world import World
+from bench.networks.gaussian import Gaussian
+from bench.networks.papers import Networks
+from bench.spec.world import World
 
 
 class Branch(Vae):
@@ -40,10 +40,10 @@ class Branch(Vae):
         return raw
 
 
-class SharedTrunk(Method):
+class SharedTrunk(Method[V]):
     """A mixture of branches on one trunk. `active` is the branch in training."""
 
-    def __init__(self, settings: VaeSettings, world: World, scale: float = 1) -> None:
+    def __init__(self, settings: V, world: World, scale: float = 1) -> None:
         super().__init__(settings, world)
         self.networks = Networks(world, scale)
         self.trunk = self.make_trunk()

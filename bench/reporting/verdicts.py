@@ -109,7 +109,7 @@ def _range_remarks(cell: Printed, record: Record) -> list[str]:
     return [f"Trained on pixels in [{low:g}, {high:g}]; the paper used another range for {', '.join(rescaled)}."]
 
 
-class Batch(NamedTuple):
+class MissingRuns(NamedTuple):
     """One call of `bench.run`."""
 
     sequence: str
@@ -118,7 +118,7 @@ class Batch(NamedTuple):
     settings: dict[str, str]
 
 
-def missing(comparisons: Iterable[Comparison], wanted_seeds: Sequence[int]) -> list[Batch]:
+def missing(comparisons: Iterable[Comparison], wanted_seeds: Sequence[int]) -> list[MissingRuns]:
     """The runs that would fill every cell for these seeds."""
     absent: dict[tuple[str, str], set[int]] = {}
     on_request = set()
@@ -131,7 +131,7 @@ def missing(comparisons: Iterable[Comparison], wanted_seeds: Sequence[int]) -> l
                 on_request.add((cell.sequence, cell.method))
     alike = group(absent, lambda pair: (pair[0], tuple(sorted(absent[pair])), pair in on_request))
     return [
-        Batch(
+        MissingRuns(
             sequence, [method for _, method in pairs], list(lacking), {"metrics": "interpolation_mse"} if asked else {}
         )
         for (sequence, lacking, asked), pairs in alike.items()

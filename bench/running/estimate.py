@@ -13,10 +13,10 @@ from bench.errors import Problems
 from bench.metrics import load_extractor
 from bench.metrics.likelihood import Estimator
 from bench.running import planning
-from bench.running.budgets import PAPER_TASK_IMAGES
 from bench.running.execution import current_record, is_complete
 from bench.running.progress import duration
 from bench.running.run import Run, Setup
+from bench.spec.budgets import PAPER_TASK_IMAGES
 from bench.training.feed import TaskImages
 from bench.training.seeds import random_state_kept
 from bench.training.sharing import Work, run_together

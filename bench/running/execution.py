@@ -11,22 +11,22 @@ import numpy as np
 import torch
 from filelock import Timeout
 
-from bench.bounds.lineage import STATE_FILE, Effort
-from bench.bounds.observer import Bounds
 from bench.data import Images
 from bench.errors import BadInput
+from bench.evaluation.bounds.generations import STATE_FILE, Effort
+from bench.evaluation.bounds.observer import Bounds
+from bench.evaluation.evaluator import Evaluation, costs
+from bench.evaluation.grids import save_grids
+from bench.evaluation.scores import SCORES_FILE
 from bench.files import write_text
 from bench.metrics import load_extractor
 from bench.precision import describe
 from bench.records import RECORD_FILE, Measurement, Record, read_record, write_record
 from bench.running import provenance
-from bench.running.evaluation import Evaluation, costs
 from bench.running.folders import ERROR_FILE, lock
-from bench.running.grids import save_grids
 from bench.running.progress import duration
 from bench.running.registry import user_traceback
 from bench.running.run import JOB_FILE, Run
-from bench.running.scores import SCORES_FILE
 from bench.running.tensorboard import Curves
 from bench.training.checkpoint import MODEL_FILE
 from bench.training.sharing import Work

@@ -1,8 +1,7 @@
 """Turns a request into runs, finding everything that is wrong with it before any training."""
 
 import itertools
-from collections.abc import Mapping
-from collections.abc import Sequence as Many
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -12,10 +11,11 @@ import torch
 from bench import data
 from bench.errors import BadInput, Problems, unknown
 from bench.metrics import load_extractor
-from bench.running import budgets, registry
-from bench.running.budgets import Protocol
+from bench.running import registry
 from bench.running.run import Job, Run, Setup, protocol_of
-from bench.sequence import Sequence, load_sequence, sequence_names
+from bench.spec import budgets
+from bench.spec.budgets import HarnessSettings
+from bench.spec.sequence import TaskSequence, load_sequence, sequence_names
 
 MOST_RUNS = 10_000
 
@@ -23,16 +23,16 @@ MOST_RUNS = 10_000
 @dataclass
 class Request:
     sequence: str
-    methods: Many[str]
-    seeds: Many[int]
+    methods: Sequence[str]
+    seeds: Sequence[int]
     budget: str | None
     data_dir: Path
     settings: Mapping[str, Any] = field(default_factory=dict)
     substitutes: Mapping[str, Path] = field(default_factory=dict)
-    sweep: Mapping[str, Many[Any]] = field(default_factory=dict)
+    sweep: Mapping[str, Sequence[Any]] = field(default_factory=dict)
 
 
-def setups(request: Request, problems: Problems) -> tuple[Sequence | None, list[Setup]]:
+def setups(request: Request, problems: Problems) -> tuple[TaskSequence | None, list[Setup]]:
     """One for each method, point of the sweep and seed."""
     sequence = None
     with problems.gather():
@@ -103,14 +103,14 @@ def plan(request: Request, out: Path, device: torch.device, problems: Problems) 
     return list(runs.values())
 
 
-def load_extractors(wanted: Many[Setup], device: torch.device, problems: Problems) -> None:
+def load_extractors(wanted: Sequence[Setup], device: torch.device, problems: Problems) -> None:
     for name in dict.fromkeys(name for setup in wanted for name in setup.extractors()):
         with problems.gather():
             load_extractor(name, device)
 
 
 def _entries(
-    methods: Many[str], sequence: Sequence | None, problems: Problems
+    methods: Sequence[str], sequence: TaskSequence | None, problems: Problems
 ) -> tuple[list[registry.Entry], set[str]]:
     """The methods, and the names of those that were asked for one by one."""
     found: dict[str, registry.Entry] = {}
@@ -128,7 +128,7 @@ def _entries(
 
 
 def _route(
-    settings: Mapping[str, Any], entries: Many[registry.Entry], problems: Problems
+    settings: Mapping[str, Any], entries: Sequence[registry.Entry], problems: Problems
 ) -> tuple[dict[str, Any], dict[str, dict[str, Any]]]:
     """`epochs` reaches every method. `degm.threshold` reaches `degm` or, where that is not run, its presets."""
     shared: dict[str, Any] = {}
@@ -139,9 +139,9 @@ def _route(
         targets = [method] if method in own else [entry.name for entry in entries if entry.kind.name == method]
         if method and not targets:
             problems.add(f"--set {key} names no method of this command. {unknown('method', method, own)}")
-        elif not method and key not in Protocol.model_fields:
+        elif not method and key not in HarnessSettings.model_fields:
             of_methods = [f"{entry.name}.{name}" for entry in entries for name in entry.kind.Settings.model_fields]
-            problems.add(unknown("setting", key, [*Protocol.model_fields, *of_methods]))
+            problems.add(unknown("setting", key, [*HarnessSettings.model_fields, *of_methods]))
         elif not method:
             shared[key] = value
         for name in targets:
@@ -150,4 +150,4 @@ def _route(
 
 
 def _is_protocol(key: str, entry: registry.Entry) -> bool:
-    return key in Protocol.model_fields and key not in entry.kind.Settings.model_fields
+    return key in HarnessSettings.model_fields and key not in entry.kind.Settings.model_fields

@@ -11,14 +11,15 @@ from typing import Any
 from pydantic import BaseModel, ValidationError
 
 from bench import data
-from bench.bounds import needs
 from bench.errors import BadInput, Problems, explain, unknown
-from bench.method import Method, Settings, World
+from bench.evaluation.bounds import needs
+from bench.evaluation.studies.latents import gaussian_components
+from bench.method import Ability, Method, Settings, World
 from bench.records import Record
-from bench.running import budgets, registry
-from bench.running.budgets import Protocol
-from bench.sequence import Sequence, load_sequence
-from bench.studies.latents import gaussian_components
+from bench.running import registry
+from bench.spec import budgets
+from bench.spec.budgets import HarnessSettings
+from bench.spec.sequence import TaskSequence, load_sequence
 from bench.training.trial import what_it_lacks
 
 JOB_FILE = "job.json"
@@ -51,14 +52,14 @@ class Setup:
     """A job with its names looked up and its settings checked. Needs no data."""
 
     job: Job
-    sequence: Sequence
+    sequence: TaskSequence
     entry: registry.Entry
-    protocol: Protocol
+    protocol: HarnessSettings
     settings: Settings
     world: World
 
     @classmethod
-    def of(cls, job: Job, sequence: Sequence | None = None) -> "Setup":
+    def of(cls, job: Job, sequence: TaskSequence | None = None) -> "Setup":
         sequence, entry, problems = sequence or load_sequence(job.sequence), job.entry(), Problems()
         with problems.gather():
             protocol = protocol_of(sequence, job.budget, job.overrides)
@@ -79,6 +80,8 @@ class Setup:
 
     def refusal(self) -> str | None:
         reason = self.entry.kind.refusal(self.settings, self.world)
+        if self.world.classes and Ability.CLASSIFY not in self.entry.kind.abilities(self.settings, self.world):
+            return reason or "it cannot classify"
         if not reason and "interpolation_mse" in self.protocol.metrics:
             if len(self.sequence.tasks) < 2:
                 return "interpolation needs two tasks"
@@ -180,8 +183,8 @@ class Run:
         return shlex.join(words)
 
 
-def protocol_of(sequence: Sequence, budget: str, overrides: dict[str, Any]) -> Protocol:
-    protocol = checked(Protocol, budgets.defaults(sequence, budget) | overrides, "setting")
+def protocol_of(sequence: TaskSequence, budget: str, overrides: dict[str, Any]) -> HarnessSettings:
+    protocol = checked(HarnessSettings, budgets.defaults(sequence, budget) | overrides, "setting")
     places = tuple(range(1, len(sequence.tasks) + 1))
     if protocol.order and tuple(sorted(protocol.order)) != places:
         raise BadInput(f"order must name each task's place once, as in order={'-'.join(map(str, places[::-1]))}.")

@@ -2,12 +2,12 @@
 
 from pathlib import Path
 
+from bench.api import run_here
 from bench.errors import BadInput, Problems
 from bench.method import Method, World
 from bench.precision import find_device
 from bench.records import Record, read_record, read_records
 from bench.running import registry
-from bench.running.api import run_here
 from bench.running.planning import load_extractors
 from bench.running.run import JOB_FILE, Job, Run, checked
 from bench.training.checkpoint import MODEL_FILE

@@ -10,8 +10,8 @@ from torch import Tensor
 from bench.data import Images
 from bench.method import Batch, Examples, Lesson, World
 from bench.method.lesson import BLOCK
-from bench.method.pixels import pixels_of
 from bench.metrics import frechet_distance
+from bench.networks.pixels import pixels_of
 
 
 def on_device(values: np.ndarray, device: torch.device) -> Tensor:

@@ -6,17 +6,15 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-from bench.methods.degm import Degm, SpecificNode
 from torch import nn
-from typer.testing import CliRunner
 
 from bench.checking import CHECKS, subjects, verdicts
 from bench.checking.normalisation import total_mass
 from bench.checking.outputs import check_shapes
 from bench.checking.trial import BINARY, Subject, Trial
 from bench.checking.verdict import Fault, Outcome, Remark
-from bench.cli import app
 from bench.method import Component, Gaussian, OneVae, Phase, Vae, standard_log_density
+from bench.methods.degm import Degm, SpecificNode
 
 EXAMPLE = Path(__file__).parents[2] / "examples/buffer_replay.py"
 
@@ -29,16 +27,16 @@ def check(name, kind, **settings):
     return {**CHECKS, "shapes": check_shapes}[name](Trial(subject(kind, **settings), BINARY))
 
 
-def test_the_tutorial_method_passes_and_its_images_are_counted():
-    done = CliRunner().invoke(app, ["check", str(EXAMPLE), "--device", "cpu", "--set", "capacity=30"])
+def test_the_tutorial_method_passes_and_its_images_are_counted(cli):
+    done = cli("check", str(EXAMPLE), "--device", "cpu", "--set", "capacity=30")
     assert done.exit_code == 0, done.stdout
     assert [line.split()[0] for line in done.stdout.splitlines()[1:]] == ["pass"] * 2 + ["skip"] + ["pass"] * 7
     assert f"keeps 30 past images in memory ({30 * 784:,} bytes)" in done.stdout
 
 
-def test_a_failure_exits_with_1_and_shows_her_line(tmp_path):
+def test_a_failure_exits_with_1_and_shows_her_line(cli, tmp_path):
     (tmp_path / "mine.py").write_text(EXAMPLE.read_text().replace("self.memory[rows]", "self.memry[rows]"))
-    done = CliRunner().invoke(app, ["check", str(tmp_path / "mine.py"), "--device", "cpu"])
+    done = cli("check", str(tmp_path / "mine.py"), "--device", "cpu")
     assert done.exit_code == 1
     assert "in recall" in done.stdout and "self.memry[rows]" in done.stdout
 

@@ -1,12 +1,11 @@
-import sys
 from dataclasses import replace
+from functools import partial
 
 import pytest
 
-from bench.cli import main
 from bench.data import prepare
 from bench.data.catalogue import DATASETS
-from bench.sequence import Sequence
+from bench.spec.sequence import TaskSequence
 
 
 @pytest.fixture(autouse=True)
@@ -30,20 +29,12 @@ def one_task(data_dir):
     def prepared(where, size=32, channels=3, classes=None, task=None, **request):
         origin = {"dataset": where} if isinstance(where, str) else {"path": where}
         tasks = [{"name": "only"} | origin | (task or {})]
-        sequence = Sequence(name="trial", size=size, channels=channels, classes=classes, tasks=tasks)
+        sequence = TaskSequence(name="trial", size=size, channels=channels, classes=classes, tasks=tasks)
         return prepare(sequence, data_dir, {}, **request)[0]
 
     return prepared
 
 
 @pytest.fixture
-def bench_data(monkeypatch, capsys):
-    """Runs `bench data ...` and gives its exit status, stdout and stderr."""
-
-    def run(*arguments):
-        monkeypatch.setattr(sys, "argv", ["bench", "data", *map(str, arguments)])
-        with pytest.raises(SystemExit) as stop:
-            main()
-        return stop.value.code, *capsys.readouterr()
-
-    return run
+def bench_data(cli):
+    return partial(cli, "data")

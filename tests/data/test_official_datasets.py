@@ -10,7 +10,7 @@ from PIL import Image
 from bench.data import install, missing, prepare
 from bench.data.catalogue import DATASETS
 from bench.errors import BadInput
-from bench.sequence import load_sequence, sequence_names
+from bench.spec.sequence import load_sequence, sequence_names
 
 SHARED = Path(__file__).parents[3] / "shared/data"
 DEBIAN_FASHION = Path("/usr/share/datasets/fashion-mnist")

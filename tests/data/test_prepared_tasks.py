@@ -11,13 +11,13 @@ from PIL import Image
 
 from bench.data import missing, prepare
 from bench.data.pixels import Conversion
-from bench.sequence import load_sequence
+from bench.spec.sequence import load_sequence
 
 DEMO = load_sequence("demo")
 PREPARE_DEMO = """
 import sys
 from bench.data import default_data_dir, prepare
-from bench.sequence import load_sequence
+from bench.spec.sequence import load_sequence
 print([task.fingerprint for task in prepare(load_sequence("demo"), default_data_dir(), {})], "torch" in sys.modules)
 """
 

@@ -4,7 +4,7 @@ import pytest
 
 import bench
 from bench.data.catalogue import release
-from bench.sequence import load_sequence
+from bench.spec.sequence import load_sequence
 
 
 @pytest.mark.parametrize(("name", "methods"), [("cccssm", ["finetune", "d-ts-kfd"]), ("cccosczc", ["degm"])])

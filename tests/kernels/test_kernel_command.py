@@ -6,17 +6,14 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 import torch
-from typer.testing import CliRunner
 
-from bench.cli import app
-from bench.errors import BadInput
 from bench.kernels import measure, suite, timing
 from bench.kernels.case import Case, Contest, Side
 from bench.kernels.memory import cpu_peak, numpy_peak
 
 
 @pytest.fixture
-def toy(monkeypatch, tmp_path):
+def toy(cli, monkeypatch, tmp_path):
     """A kernel four times as fast as its reference, on a machine whose speed wanders and which sometimes stalls."""
     state = SimpleNamespace(now=0.0, slowdown=1.0, load=1.0, jitter=0.05, answer=1.0, work="toy", lost=0, calls=[])
     random = np.random.default_rng(0)
@@ -37,7 +34,7 @@ def toy(monkeypatch, tmp_path):
         raise RuntimeError("no luck")
 
     def run(*arguments):
-        return CliRunner().invoke(app, ["kernels", "--device", "cpu", "--baselines", str(tmp_path), *arguments])
+        return cli("kernels", "--device", "cpu", "--baselines", str(tmp_path), *arguments)
 
     cases = [Case("broken", "small", "plain", broken), *(Case("toy", s, "plain", build) for s in ("small", "large"))]
     monkeypatch.setattr(suite, "CASES", cases)
@@ -113,18 +110,19 @@ def test_a_note_past_its_limit_fails(toy):
 
 
 def test_bad_input_is_refused_at_once_and_before_any_timing(toy):
-    refusal = toy.run("tyo", "--compare", "absent", "--save", "a/b").exception
-    assert isinstance(refusal, BadInput)
-    for problem, hint in zip(refusal.problems, ["Did you mean 'toy'", "--save absent", "name is up to"], strict=True):
+    refusal = toy.run("tyo", "--compare", "absent", "--save", "a/b").stderr
+    for problem, hint in zip(
+        refusal.splitlines(), ["Did you mean 'toy'", "--save absent", "name is up to"], strict=True
+    ):
         assert hint in problem
     assert not toy.calls
 
 
 def test_a_baseline_serves_only_its_own_hardware_and_cases(toy, monkeypatch):
     toy.run("toy/small", "--save", "main")
-    assert "none of these cases" in str(toy.run("toy/large", "--compare", "main").exception)
+    assert "none of these cases" in toy.run("toy/large", "--compare", "main").stderr
     monkeypatch.setattr(torch, "get_num_threads", lambda: 999)
-    assert "no baseline" in str(toy.run("toy/small", "--compare", "main").exception)
+    assert "no baseline" in toy.run("toy/small", "--compare", "main").stderr
 
 
 def test_a_damaged_baseline_is_named_and_left_alone(toy, tmp_path):
@@ -132,7 +130,7 @@ def test_a_damaged_baseline_is_named_and_left_alone(toy, tmp_path):
     (file,) = tmp_path.glob("*/main.json")
     file.write_text("{")
     for option in ("--compare", "--save"):
-        assert f"{file} is damaged" in str(toy.run("toy", option, "main").exception)
+        assert f"{file} is damaged" in toy.run("toy", option, "main").stderr
     assert file.read_text() == "{"
 
 

@@ -9,24 +9,15 @@ import pytest
 from synthetic_runs import HOSTILE, make, save, with_history
 
 import bench
-from bench.cli import main
 from bench.records import write_record
 from bench.reporting.readme import readme
 
 RESULTS = Path(__file__).parents[2] / "results"
 
 
-@pytest.fixture
-def cli(tmp_path, monkeypatch, capsys):
+@pytest.fixture(autouse=True)
+def in_an_empty_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-
-    def call(*arguments):
-        monkeypatch.setattr(sys, "argv", ["bench", *map(str, arguments)])
-        with pytest.raises(SystemExit) as ended:
-            main()
-        return ended.value.code, *capsys.readouterr()
-
-    return call
 
 
 def test_export_is_load_results_as_csv(cli, tmp_path):

@@ -9,7 +9,7 @@ from bench.reporting import published
 from bench.reporting.formats import write
 from bench.reporting.published import LAYOUTS, all_cells, cells_of
 from bench.reporting.reproduce import coverage, panels
-from bench.reporting.verdicts import Batch, compare, missing
+from bench.reporting.verdicts import MissingRuns, compare, missing
 
 MSFIR = ["mnist", "svhn", "fashion", "ifashion", "rmnist"]
 
@@ -118,9 +118,9 @@ def test_only_what_is_missing_is_asked_for():
     cells = [cell for cell in cells_of("degm-1") if cell.sequence == "s-f"][:3]
     records = [make("elbo-gr", 0), make("elbo-gr", 1), make("iwelbo-gr-50", 1), make("iwelbo-gr-5", budget="quick")]
     assert missing(compare(cells, records), [0, 1]) == [
-        Batch("s-f", ["iwelbo-gr-50"], [0], {}),
-        Batch("s-f", ["iwelbo-gr-5"], [0, 1], {}),
+        MissingRuns("s-f", ["iwelbo-gr-50"], [0], {}),
+        MissingRuns("s-f", ["iwelbo-gr-5"], [0, 1], {}),
     ]
     assert missing(compare(cells_of("d-ts-3"), []), [0]) == [
-        Batch("cccssm", ["d-ts-kfd", "d-ts-kfd-noprior", "lts"], [0], {"metrics": "interpolation_mse"})
+        MissingRuns("cccssm", ["d-ts-kfd", "d-ts-kfd-noprior", "lts"], [0], {"metrics": "interpolation_mse"})
     ]

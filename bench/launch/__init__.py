@@ -1,0 +1,1 @@
+"""Where runs execute: in this process, in workers or on SLURM."""

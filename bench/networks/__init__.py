@@ -1,0 +1,1 @@
+"""The networks and pixel likelihoods that a sequence supplies."""

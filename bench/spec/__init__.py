@@ -1,0 +1,1 @@
+"""What a run is asked to be: sequences, budgets and settings. Nothing here imports torch."""

@@ -1,0 +1,202 @@
+"""A sequence of tasks, as its TOML file describes it."""
+
+import tomllib
+import unicodedata
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    ConfigDict,
+    Field,
+    StrictInt,
+    ValidationError,
+    ValidationInfo,
+    field_validator,
+    model_validator,
+)
+
+from bench import ROOT
+from bench.errors import BadInput, explain, unknown
+
+SHAPES = "a sequence has 1 or 3 channels, and is binary at size 28 or continuous at size 32, 64 or 128"
+_DEGM_THRESHOLDS = {28: 40.0, 32: 400.0, 64: 600.0, 128: 600.0}
+_MAX_FILE_BYTES = 1 << 20
+
+
+def _one_line(name: str) -> str:
+    if any(unicodedata.category(mark) in ("Cc", "Zl", "Zp") for mark in name):
+        raise ValueError("a name is one line, without control characters")
+    return name
+
+
+def _rising(ends: tuple[float, float]) -> tuple[float, float]:
+    if ends[0] >= ends[1]:
+        raise ValueError("a range is [low, high]")
+    return ends
+
+
+Name = Annotated[str, Field(min_length=1, max_length=64), AfterValidator(_one_line)]
+Range = Annotated[tuple[float, float], AfterValidator(_rising)]
+Count = Annotated[int, Field(gt=0, strict=True)]
+
+
+class _Table(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", str_strip_whitespace=True, allow_inf_nan=False)
+
+
+class Task(_Table):
+    name: Name
+    dataset: str = ""
+    """What `--substitute` replaces. The task's own name unless given."""
+    path: Path | None = None
+    """A user's folder or .npz, read in place of a dataset of the data folder."""
+    labels: Annotated[tuple[int, ...], Field(min_length=1)] | None = None
+    """Keeps only the images of these classes."""
+    transform: Literal["invert", "mirror"] | None = None
+    train_count: Count | None = None
+    test_count: Count | None = None
+    paper_range: Range = (0.0, 1.0)
+    """The range in which the papers score this task. The sequence's `pixel_range` unless given."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _default_dataset(cls, given: Any) -> Any:
+        if isinstance(given, dict) and isinstance(given.get("name"), str):
+            return {"dataset": given["name"]} | given
+        return given
+
+    @field_validator("name")
+    @classmethod
+    def _not_reserved(cls, name: str) -> str:
+        if name.lower() in ("mean", "all"):
+            raise ValueError(f"tables use {name!r} for their summary rows; give the task another name")
+        return name
+
+
+class TaskSequence(_Table):
+    name: Name
+    version: Count = 1
+    description: str = ""
+    size: StrictInt
+    channels: StrictInt
+    binary: bool = False
+    """True at size 28 unless given."""
+    pixel_range: Range = (0.0, 1.0)
+    """The one range in which a model sees every task."""
+    variance: Annotated[float, Field(gt=0)] = 0.5
+    """Of the Gaussian pixel likelihood, in the units of `pixel_range`."""
+    classes: Annotated[int, Field(ge=2)] | None = None
+    """Makes the sequence supervised."""
+    thresholds: dict[Literal["degm", "kfd", "nll"], Annotated[float, Field(ge=0)]] = {}
+    settings: dict[str, Any] = {}
+    """Harness settings that differ at the paper budget."""
+    methods: list[str] = []
+    """What `--methods all` adds on this sequence."""
+    tasks: Annotated[list[Task], Field(min_length=1, max_length=100)]
+
+    @model_validator(mode="before")
+    @classmethod
+    def _fill_defaults(cls, given: Any) -> Any:
+        if not isinstance(given, dict):
+            return given
+        size = given.get("size")
+        filled: dict[str, Any] = {"binary": size == 28, "thresholds": {}} | given
+        if isinstance(size, int) and isinstance(filled["thresholds"], dict):
+            defaults = {"degm": _DEGM_THRESHOLDS.get(size, 0.0), "kfd": 150.0, "nll": 50.0}
+            filled["thresholds"] = defaults | filled["thresholds"]
+        if "pixel_range" in given and isinstance(given.get("tasks"), list):
+            inherited = {"paper_range": given["pixel_range"]}
+            filled["tasks"] = [inherited | task if isinstance(task, dict) else task for task in given["tasks"]]
+        return filled
+
+    @field_validator("name")
+    @classmethod
+    def _fits_a_folder_name(cls, name: str) -> str:
+        if name.startswith(".") or any(mark in name for mark in '/\\:*?"<>|'):
+            raise ValueError('it names folders, so it cannot start with a dot or hold any of / \\ : * ? " < > |')
+        return name
+
+    @field_validator("size", "channels")
+    @classmethod
+    def _has_networks(cls, value: int, field: ValidationInfo) -> int:
+        if value not in (_DEGM_THRESHOLDS if field.field_name == "size" else (1, 3)):
+            raise ValueError(f"{value} is not supported: {SHAPES}")
+        return value
+
+    @field_validator("pixel_range")
+    @classmethod
+    def _decoders_reach_it(cls, ends: tuple[float, float]) -> tuple[float, float]:
+        if ends not in ((0, 1), (-1, 1)):
+            raise ValueError("must be [0, 1] or [-1, 1]")
+        return ends
+
+    @field_validator("tasks")
+    @classmethod
+    def _one_name_one_task(cls, tasks: list[Task]) -> list[Task]:
+        first: dict[str, Task] = {}
+        for task in tasks:
+            if first.setdefault(task.name, task) != task:
+                raise ValueError(f"two different tasks are named {task.name!r}; only a repeated task shares its name")
+        return tasks
+
+    @model_validator(mode="after")
+    def _likelihood_fits_size(self) -> Self:
+        # The bounds study fits a Gaussian of a stated variance to 28x28 grey images.
+        stated_gaussian = not self.binary and self.channels == 1 and "variance" in self.model_fields_set
+        if self.binary != (self.size == 28) and not stated_gaussian:
+            raise ValueError(f"{'binary' if self.binary else 'continuous'} at {self.size} is not supported: {SHAPES}")
+        if self.binary and self.pixel_range != (0, 1):
+            raise ValueError("a binary sequence has pixel_range [0, 1]")
+        return self
+
+
+def sequence_names() -> list[str]:
+    return sorted(path.stem for path in (ROOT / "sequences").glob("*.toml"))
+
+
+def load_sequence(name_or_path: str | Path) -> TaskSequence:
+    """A sequence of the benchmark by its name, or a user's by the path of its file."""
+    names = sequence_names()
+    if (name := str(name_or_path).lower()) in names:
+        return _read(ROOT / "sequences" / f"{name}.toml")
+    path = Path(name_or_path).expanduser()
+    if not path.is_file():
+        is_path = path.suffix.lower() == ".toml" or len(path.parts) > 1
+        raise BadInput(f"There is no sequence file {path}." if is_path else unknown("sequence", str(path), names))
+    sequence = _read(path)
+    if sequence.name.lower() in names and sequence != load_sequence(sequence.name):
+        raise BadInput(
+            f"{path}: name: {sequence.name!r} is a sequence of the benchmark, and this one differs from it. "
+            "Give it another name, so that its results are not taken for that one's."
+        )
+    return sequence
+
+
+def _explain(error: ValidationError, path: Path) -> Iterator[str]:
+    for fault, line in zip(error.errors(), explain(error, str(path)), strict=True):
+        if fault["type"] == "extra_forbidden":
+            *within, key = fault["loc"]
+            where = f"{path}: task {int(within[1]) + 1}" if within else str(path)
+            line = f"{where}: {unknown('key', str(key), (Task if within else TaskSequence).model_fields)}"
+        yield line
+
+
+def _read(path: Path) -> TaskSequence:
+    if path.stat().st_size > _MAX_FILE_BYTES:
+        raise BadInput(f"{path} is over 1 MB, so it is not a sequence file.")
+    try:
+        table = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except (UnicodeDecodeError, tomllib.TOMLDecodeError) as error:
+        raise BadInput(f"{path} is not valid TOML in UTF-8: {error}") from None
+    try:
+        sequence = TaskSequence.model_validate({"name": path.stem} | table)
+    except ValidationError as error:
+        raise BadInput(*_explain(error, path)) from None
+    tasks = [
+        task.model_copy(update={"path": (path.parent / task.path.expanduser()).resolve()}) if task.path else task
+        for task in sequence.tasks
+    ]
+    return sequence.model_copy(update={"tasks": tasks})
