@@ -14,8 +14,8 @@ from bench.data.images import Images
 from bench.data.origins import user_cache
 from bench.files import replacing, write_text
 
-Stored = tuple[Images, Images, str]
-"""Training images, test images and their fingerprint."""
+Stored = tuple[Images, Images, str, str]
+"""Training images, test images, the fingerprint of both and that of the training images."""
 
 
 def key_of(*parts: object) -> str:
@@ -64,7 +64,8 @@ class Cache:
             )
             for split in ("train", "test")
         )
-        return train, test, index["fingerprint"]
+        trained = [name for name in index["files"] if name.startswith("train.")]
+        return train, test, index["fingerprint"], self._fingerprint(folder, index["shape"], trained)
 
     def fill(self, key: str, shape: list[int], make: Callable[[], Mapping[str, Iterable[np.ndarray]]]) -> Stored:
         """Writes an entry from the blocks of each of its files, unless another process has done so meanwhile."""

@@ -24,3 +24,9 @@ class TaskData:
     fingerprint: str
     """A hash of the pixels and labels above."""
     paper_range: tuple[float, float]
+    train_fingerprint: str = ""
+    """A hash of the training pixels and labels alone."""
+    withheld: int = 0
+    """Training images that are left out because they are also test images."""
+    summary: str = ""
+    """One line that starts with the task's name and says what was read."""

@@ -15,7 +15,7 @@ from rich.console import Console
 from rich.progress import Progress
 
 from bench.data.cache import Cache, Stored, key_of
-from bench.data.images import TaskData
+from bench.data.images import Images, TaskData
 from bench.data.origins import Origin, data_folder, locate
 from bench.data.pixels import Conversion
 from bench.data.sources import Block, Part
@@ -68,7 +68,12 @@ def prepare(
             with problems.gather():
                 stored[job.task] = job.run()
     problems.report()
-    return [TaskData(task.name, *stored[task], task.paper_range) for task in sequence.tasks]
+    return [_task_data(task, *stored[task]) for task in sequence.tasks]
+
+
+def _task_data(task: Task, train: Images, test: Images, fingerprint: str, train_fingerprint: str) -> TaskData:
+    summary = f"{task.name}: {len(train):,} training and {len(test):,} test images"
+    return TaskData(task.name, train, test, fingerprint, task.paper_range, train_fingerprint, summary=summary)
 
 
 def _stray_substitutes(sequence: TaskSequence, substitutes: Iterable[str]) -> Iterator[str]:

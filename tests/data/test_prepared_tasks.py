@@ -69,6 +69,7 @@ def test_validation_is_a_tenth_of_training_and_ignores_the_test_set(tmp_path, on
     assert as_set(held.train) | as_set(held.test) == as_set(full.train)
     assert one_task(tmp_path / "two.npz", split="validation").fingerprint == held.fingerprint
     assert one_task(tmp_path / "two.npz").fingerprint != full.fingerprint
+    assert one_task(tmp_path / "two.npz").train_fingerprint == full.train_fingerprint != held.train_fingerprint
 
 
 def test_one_small_stand_in_serves_many_datasets_uncropped(tmp_path, data_dir):
