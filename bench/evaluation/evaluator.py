@@ -68,7 +68,9 @@ class Evaluation:
 
     def _estimator(self, samples: int) -> Estimator:
         draws = samples * sum(len(task.test) for task in self.tests)
-        return Estimator.for_job(self.model.device, draws, self.protocol.precision, self.protocol.compile)
+        return Estimator.for_job(
+            self.model.device, draws, self.protocol.precision, self.protocol.compile, self.record.seed
+        )
 
     def _each(
         self, after_task: int, score: Callable[[TaskData], Work[dict[str, float]]], samples: int | None = None

@@ -40,11 +40,12 @@ class Scorer:
 
     def likelihood(self, task: TaskData, samples: int, estimator: Estimator) -> Work[dict[str, float]]:
         components, shares = self.model.components(), self.model.log_shares()
+        keys = torch.arange(len(task.test), device=self.device)
         rows = 250 * 5000 // samples if self.device.type == "cpu" else 2000
         rows = min(2000, max(1, rows // 200 if self.model.world.convolutional and self.device.type == "cpu" else rows))
 
-        def both_passes(x: Tensor, _: slice) -> Tensor:
-            return estimator.mixture(components, shares, x, samples).transpose(0, 1)
+        def both_passes(x: Tensor, span: slice) -> Tensor:
+            return estimator.mixture(components, shares, x, keys[span], samples).transpose(0, 1)
 
         first, full = (yield from self._chunks(f"ll{samples}", task, rows, both_passes)).unbind(1)
         on_task = []
@@ -52,7 +53,7 @@ class Scorer:
 
             def remainder(x: Tensor, span: slice, index: int = index) -> Tensor:
                 known = full[span, index].to(x)
-                return estimator.complete(components[index], x, samples, known, known.isneginf())
+                return estimator.complete(components[index], x, keys[span], samples, known, known.isneginf())
 
             on_task.append((yield from self._chunks(f"ll{samples}-{index}", task, rows, remainder)).mean().item())
         return {"ll": (full + shares.cpu()).logsumexp(1).mean().item(), "ll_task": max(on_task, default=math.nan)}

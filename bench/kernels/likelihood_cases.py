@@ -52,9 +52,12 @@ def _test_images(count: int, classes: int, device: torch.device) -> Tensor:
 @torch.no_grad()
 def _pruning(model: Method, x: Tensor, samples: int, estimator: Estimator) -> tuple[float, float]:
     """Components kept an image, and the nats an image that the others would have added."""
-    kept = estimator.mixture(model.components(), model.log_shares(), x, samples)[1]
+    keys = torch.arange(len(x), device=x.device)
+    kept = estimator.mixture(model.components(), model.log_shares(), x, keys, samples)[1]
     columns = zip(model.components(), kept.T, strict=True)
-    every = torch.stack([estimator.complete(part, x, samples, known, known.isinf()) for part, known in columns], 1)
+    every = torch.stack(
+        [estimator.complete(part, x, keys, samples, known, known.isinf()) for part, known in columns], 1
+    )
     loss = every.double().logsumexp(1) - kept.double().logsumexp(1)
     return float(kept.isfinite().sum() / len(x)), float(loss.mean())
 
@@ -76,13 +79,11 @@ def likelihood(components: int, lean: bool, large: bool, engine: Engine) -> Cont
 
     def fast(precision: str) -> Side:
         def run() -> Tensor:
-            reseed(1, device)  # The same components are pruned in every call.
-            return log_likelihood(model, x, samples, precision=precision, compile=compiling)
+            return log_likelihood(model, x, samples, precision=precision, compile=compiling, seed=estimator.seed)
 
         return Side(run, lambda: run()[:CHECKED_IMAGES], SAMPLING_ERROR)
 
     def pruning_notes() -> dict[str, object]:
-        reseed(1, device)
         kept, loss = _pruning(mixture, x, samples, estimator)
         return {"components kept an image": round(kept, 2), "nats lost to pruning": float(f"{loss:.2g}")}
 

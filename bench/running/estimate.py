@@ -80,8 +80,8 @@ def _time_an_image(setup: Setup, device: torch.device, seconds: list[float], tas
     seconds[0] = _fastest(lambda: stepper.advance(1), device) * feed.epoch_steps / images
     if not world.classes and (components := trainer.method.eval().components()):
         x, samples = feed.examples(torch.arange(4, device=device)).images, 2 if slow else 250
-        estimator = Estimator.for_job(device, 0)
-        seconds[1] = _fastest(lambda: estimator.component(components[0], x, samples), device) / (4 * samples)
+        estimator, keys = Estimator.for_job(device, 0), torch.arange(4, device=device)
+        seconds[1] = _fastest(lambda: estimator.component(components[0], x, keys, samples), device) / (4 * samples)
         seconds[1] /= 1 if components[0].noise_size else setup.protocol.eval_samples / samples
 
 

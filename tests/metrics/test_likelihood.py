@@ -161,7 +161,7 @@ def test_close_to_float64_for_the_same_noise(precision, tolerance):
 def test_blocks_do_not_grow_with_the_sample_count_and_shrink_when_memory_runs_out(monkeypatch):
     vae, x, rows = Vae(Networks(World(size=2, latent=2, hidden=3))), torch.ones(9, 1, 2, 2), []
     vae.decoder.register_forward_pre_hook(lambda _, inputs: rows.append(len(inputs[0])))
-    roomy = log_likelihood(vae, x, 20_000)
+    roomy = log_likelihood(vae, x, 20_000, precision="float32", seed=3)
     assert max(rows) <= 2000
 
     def tight(_, inputs):
@@ -169,7 +169,7 @@ def test_blocks_do_not_grow_with_the_sample_count_and_shrink_when_memory_runs_ou
             raise torch.OutOfMemoryError
 
     vae.decoder.register_forward_pre_hook(tight)
-    torch.testing.assert_close(log_likelihood(vae, x, 20_000), roomy, atol=0.2, rtol=0)
+    torch.testing.assert_close(log_likelihood(vae, x, 20_000, precision="float32", seed=3), roomy, atol=1e-4, rtol=0)
 
 
 def test_without_a_compiler_the_same_code_runs_uncompiled(monkeypatch, tmp_path):
@@ -179,9 +179,9 @@ def test_without_a_compiler_the_same_code_runs_uncompiled(monkeypatch, tmp_path)
     vae, x = Vae(Networks(World(size=2, latent=2, hidden=3))), torch.ones(17, 1, 2, 2)
     estimator = likelihood.Estimator(compile=True)
     with torch._inductor.config.patch({"cpp.cxx": ("no-such-compiler",)}):
-        value = estimator.component(vae, x, 20_000)
+        value = estimator.component(vae, x, torch.arange(17), 20_000)
     assert not estimator.compile
-    torch.testing.assert_close(value, log_likelihood(vae, x, 20_000), atol=0.2, rtol=0)
+    torch.testing.assert_close(value, log_likelihood(vae, x, 20_000, precision="float32", seed=0), atol=1e-4, rtol=0)
 
 
 def test_grey_images_are_refused_by_a_binary_model():
@@ -202,8 +202,6 @@ def test_edge_weights(rule, expected):
 def test_the_compiled_path_matches_float64_for_the_same_noise():
     vae, x = Vae(Networks(World())), (torch.rand(16, 1, 28, 28) < 0.2).float()
     estimator = likelihood.Estimator(compile=True)
-    torch.manual_seed(1)
-    fast = estimator.component(vae, x, 300)
-    torch.manual_seed(1)
+    fast = estimator.component(vae, x, torch.arange(16), 300)
     assert estimator.compile
-    torch.testing.assert_close(fast.double(), log_likelihood(vae.double(), x.double(), 300), atol=2e-3, rtol=0)
+    torch.testing.assert_close(fast.double(), log_likelihood(vae.double(), x.double(), 300, seed=0), atol=2e-3, rtol=0)
