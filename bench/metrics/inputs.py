@@ -1,4 +1,4 @@
-"""The input boundary of the image metrics, and their walk over blocks of images."""
+"""The input boundary of the metrics, and their walk over blocks of images."""
 
 from collections.abc import Callable
 
@@ -56,3 +56,26 @@ def score_in_blocks(score: Callable[..., Tensor], x: Tensor, y: Tensor, *per_ima
         first = int((~scores.isfinite()).nonzero()[0])
         raise BadInput(f"Image {first} of x or y has a pixel that is NaN, infinite or too large to square.")
     return scores
+
+
+def check_features(**sets: Tensor) -> None:
+    """Each set is n x d, and all share d and a device. The keywords name the sets in messages."""
+    problems = []
+    for name, features in sets.items():
+        if not isinstance(features, Tensor) or not features.is_floating_point():
+            problems.append(f"{name} must be a floating-point tensor. Convert it with torch.as_tensor({name}).float().")
+        elif features.ndim != 2 or len(features) < 2 or not features.shape[1]:
+            problems.append(f"{name} must be n x d features with n at least 2, not shape {tuple(features.shape)}.")
+    if problems:
+        raise BadInput(*problems)
+    (a, first), *others = sets.items()
+    for b, other in others:
+        if first.shape[1] != other.shape[1]:
+            raise BadInput(
+                f"{a} has {first.shape[1]} features a sample and {b} has {other.shape[1]}. Use one extractor for both."
+            )
+        if first.device != other.device:
+            raise BadInput(f"{a} and {b} must be on the same device, not {first.device} and {other.device}.")
+    for name, features in sets.items():
+        if not (features.amin().isfinite() and features.amax().isfinite()):
+            raise BadInput(f"{name} holds a feature that is NaN or infinite.")

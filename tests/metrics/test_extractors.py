@@ -6,7 +6,7 @@ from torch_fidelity import feature_extractor_inceptionv3 as fidelity
 from bench.errors import BadInput
 from bench.metrics import extractors, load_extractor
 
-VARIABLES = {"inception-fid": extractors.FID_WEIGHTS_VARIABLE, "inception-tv": extractors.TV_WEIGHTS_VARIABLE}
+VARIABLES = {"inception-fid": "BENCH_INCEPTION_FID_WEIGHTS", "resnet-64": "BENCH_RESNET_64_WEIGHTS"}
 
 
 @pytest.fixture(autouse=True)
@@ -62,7 +62,7 @@ def test_inception_fid_is_torch_fidelitys_network_on_a_local_file(tmp_path, monk
         if weight.ndim == 4:
             weight *= 6**0.5  # Keeps the signal alive through an untrained network.
     torch.save(network.state_dict(), tmp_path / "weights.pth")
-    monkeypatch.setenv(extractors.FID_WEIGHTS_VARIABLE, str(tmp_path / "weights.pth"))
+    monkeypatch.setenv(VARIABLES["inception-fid"], str(tmp_path / "weights.pth"))
     pixels = (256 * images(1, 3, 32, 32)).byte()
     pixels[..., :16] = 255
     overshooting = torch.where(pixels == 255, 1.01, pixels / 255)
@@ -75,17 +75,24 @@ def test_inception_fid_is_torch_fidelitys_network_on_a_local_file(tmp_path, monk
     assert (found - expected).norm() < 1e-4 * expected.norm()
 
 
-def test_inception_tv_loads_the_published_weights(monkeypatch):
-    path = try_to_load_from_cache(extractors.TV_REPOSITORY, "model.safetensors")
+def cached_weights(name):
+    weights = extractors.RECIPES[name].weights
+    path = try_to_load_from_cache(weights.source, "model.safetensors", revision=weights.revision)
     if not isinstance(path, str):
-        pytest.skip(f"needs the weights: hf download {extractors.TV_REPOSITORY} model.safetensors")
-    monkeypatch.setenv(extractors.TV_WEIGHTS_VARIABLE, path)
+        pytest.skip(f"needs the weights: hf download {weights.source} model.safetensors --revision {weights.revision}")
+    return path
+
+
+@pytest.mark.parametrize(("name", "width"), [("inception-tv", 2048), ("dinov2-small", 384), ("resnet-64", 512)])
+def test_cached_weights_load_without_the_network(name, width, monkeypatch):
+    cached_weights(name)
+    monkeypatch.setattr("socket.socket.connect", lambda *_: pytest.fail("A connection was opened."))
     x, state = images(2, 1, 28, 28), torch.get_rng_state()
-    extract = load_extractor("inception-tv")
+    extract = load_extractor(name)
     with torch.autocast("cpu", torch.bfloat16):
         both = extract(x)
     assert torch.equal(torch.get_rng_state(), state)
-    assert (both.shape, both.dtype) == ((2, 2048), torch.float32)
+    assert (both.shape, both.dtype) == ((2, width), torch.float32)
     torch.testing.assert_close(both[1:], extract(x[1:]), atol=1e-4, rtol=1e-4)
 
 
@@ -114,6 +121,7 @@ def test_a_failed_download_names_the_remedy(name, monkeypatch):
         raise OSError("no route")
 
     monkeypatch.delenv(VARIABLES[name], raising=False)
+    monkeypatch.setattr("huggingface_hub.try_to_load_from_cache", lambda *_, **__: None)
     monkeypatch.setattr("huggingface_hub.hf_hub_download", offline)
     monkeypatch.setattr("torch.hub.load_state_dict_from_url", offline)
     with pytest.raises(BadInput, match=r"no route.*Download"):
