@@ -10,7 +10,7 @@ from torch import Tensor
 from bench import compilation
 from bench.errors import BadInput
 from bench.method import Component, Method
-from bench.metrics.noise import normal_noise, streams_of
+from bench.metrics.noise import noise_blocks, streams_of
 from bench.precision import autocast, evaluation_precision
 from bench.training.seeds import derive
 
@@ -120,9 +120,9 @@ class Estimator:
                     padded = torch.arange(block_images, device=x.device) % count
                     images, own = images[padded], own[padded]
                 total = torch.full((len(images),), -math.inf, dtype=x.dtype, device=x.device)
-                for done in range(0, samples, block_samples):
-                    noise = normal_noise(own, done, block_samples, component.noise_size).to(x.dtype)
-                    total = total.logaddexp(weigh(component, images, noise)[: samples - done].logsumexp(0))
+                for index, noise in enumerate(noise_blocks(own, samples, block_samples, component.noise_size)):
+                    weights = weigh(component, images, noise.to(x.dtype))[: samples - index * block_samples]
+                    total = total.logaddexp(weights.logsumexp(0))
                 estimates.append(total[:count])
         return torch.cat(estimates) - math.log(samples)
 

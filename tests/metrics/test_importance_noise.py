@@ -5,7 +5,7 @@ from scipy import stats
 from bench.method import Component, Networks, Vae, World, log_mean_exp
 from bench.metrics import log_likelihood
 from bench.metrics.likelihood import SCREEN_SAMPLES, Estimator
-from bench.metrics.noise import normal_noise, streams_of
+from bench.metrics.noise import noise_blocks, streams_of
 
 
 class Overconfident(Component):
@@ -28,7 +28,7 @@ def images(count):
 
 
 def test_the_noise_is_normal_and_uncorrelated_along_every_axis():
-    noise = normal_noise(streams_of(5, torch.arange(100)), 0, 100, 30).double()
+    noise = torch.cat([block.clone() for block in noise_blocks(streams_of(5, torch.arange(100)), 100, 4, 30)]).double()
     assert stats.kstest(noise.flatten(), "norm").pvalue > 0.01
     for values in (noise, (noise.square() - 1) / 2**0.5):
         for axis in range(3):
@@ -38,7 +38,7 @@ def test_the_noise_is_normal_and_uncorrelated_along_every_axis():
 def test_using_every_window_many_times_leaves_no_common_error(monkeypatch):
     """With 256 windows a table, any error of the tables themselves would be 0.06 times a sample's deviation."""
     monkeypatch.setattr("bench.metrics.noise.WINDOW_BITS", 8)
-    noise = normal_noise(streams_of(0, torch.arange(200)), 0, 500, 7).double()
+    noise = next(noise_blocks(streams_of(0, torch.arange(200)), 500, 500, 7)).double()
     assert noise.mean((0, 1)).abs().max() < 0.015
     assert (noise.square().mean((0, 1)) - 1).abs().max() < 0.02
 
