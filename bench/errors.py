@@ -1,8 +1,10 @@
 """Mistakes that a user can mend."""
 
 import difflib
+import traceback
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from pathlib import Path
 
 from pydantic import ValidationError
 
@@ -31,11 +33,11 @@ class Problems:
         self.found += problems
 
     @contextmanager
-    def gather(self) -> Iterator[None]:
+    def gather(self, prefix: str = "") -> Iterator[None]:
         try:
             yield
         except BadInput as error:
-            self.add(*error.problems)
+            self.add(*(prefix + problem for problem in error.problems))
 
     def report(self) -> None:
         if self.found:
@@ -56,3 +58,14 @@ def explain(error: ValidationError, where: str) -> list[str]:
         ": ".join(filter(None, [where, ".".join(map(str, fault["loc"])), fault["msg"].removeprefix("Value error, ")]))
         for fault in error.errors()
     ]
+
+
+def user_traceback(error: BaseException) -> str:
+    """The traceback from the first frame that is not the harness's own."""
+    report = traceback.TracebackException.from_exception(error)
+    harness = Path(__file__).parent
+    while report.stack and (Path(file := report.stack[0].filename).is_relative_to(harness) or "importlib" in file):
+        del report.stack[0]
+    return "".join(
+        report.format() if report.stack or isinstance(error, SyntaxError) else traceback.format_exception(error)
+    ).rstrip()

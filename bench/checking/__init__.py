@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
-from pathlib import Path
 
 import torch
 
@@ -13,10 +12,11 @@ from bench.checking.repeatability import check_determinism, check_resume
 from bench.checking.speed import check_capture, check_compilation
 from bench.checking.trial import BINARY, COLOUR, LABELLED, Subject, Trial
 from bench.checking.verdict import Fault, Outcome, Remark, Verdict
+from bench.errors import Problems, user_traceback
 from bench.method import Ability
 from bench.precision import find_device
 from bench.running import registry
-from bench.running.run import checked
+from bench.spec.settings import checked, pairs, unset
 from bench.training.seeds import random_state_kept
 
 WORLDS = {"binary 28x28": BINARY, "colour 32x32": COLOUR, "labelled 32x32": LABELLED}
@@ -35,12 +35,14 @@ ALSO_WITH_LABELS = ("exact resume", "test data", "past data")
 
 def subjects(method: str, settings: Iterable[str] = (), device: str = "auto") -> list[Subject]:
     """Each method and preset in a file, or the one of that name. `settings` are KEY=VALUE or NAME.KEY=VALUE."""
-    entries = registry.from_file(Path(method)) if method.lower().endswith(".py") else [registry.find(method)]
-    pairs = (text.partition("=") for text in settings)
-    given = {key.rpartition(".")[2].strip(): None if value.lower() == "none" else value for key, _, value in pairs}
+    problems = Problems()
+    given = {
+        key.rpartition(".")[2]: unset(value) for key, value in pairs(settings, "--set KEY=VALUE", problems).items()
+    }
+    problems.report()
     return [
-        Subject(e.name, e.kind, checked(e.kind.Settings, e.preset | given, f"{e.name} setting"), find_device(device))
-        for e in entries
+        Subject(m.name, m.kind, checked(m.kind.Settings, m.preset | given, f"{m.name} setting"), find_device(device))
+        for m in registry.lookup(method)
     ]
 
 
@@ -88,4 +90,4 @@ def _judge(name: str, check: Callable[[Trial], str], trial: Trial) -> Verdict:
     except Fault as fault:
         return Verdict(name, Outcome.FAIL, str(fault))
     except Exception as error:
-        return Verdict(name, Outcome.FAIL, f"It raised an error.\n{registry.user_traceback(error)}")
+        return Verdict(name, Outcome.FAIL, f"It raised an error.\n{user_traceback(error)}")

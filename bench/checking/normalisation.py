@@ -12,9 +12,9 @@ from torch import Tensor
 
 from bench.checking.trial import BINARY, Trial
 from bench.checking.verdict import Fault, Remark
+from bench.errors import user_traceback
 from bench.method import Component, GaussianComponent, Method
 from bench.networks.pixels import BinaryPixels
-from bench.running.registry import user_traceback
 from bench.training.seeds import reseed
 
 TINY = BINARY.model_copy(

@@ -12,6 +12,7 @@ from torch import Tensor
 from bench.data import Images
 from bench.method import Method, Plan, Settings, TrainSet, World
 from bench.metrics import load_extractor
+from bench.running.registry import every_threshold
 from bench.training.checkpoint import tensors_of
 from bench.training.feed import on_device
 from bench.training.sharing import Work, run_together
@@ -82,7 +83,9 @@ class Trial:
         run_together([work], self.subject.device)
 
     def _build(self) -> Method:
-        method = self.subject.kind(self.subject.settings, self.world)
+        kind, job = self.subject.kind, (self.world, "smoke", "pixels")
+        thresholds = every_threshold(*job) | kind.expansion_thresholds(self.subject.settings, *job)
+        method = kind(self.subject.settings, self.world.model_copy(update={"thresholds": thresholds}))
         plan = method.plan
 
         def steered_plan(train: TrainSet) -> Plan:

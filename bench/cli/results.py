@@ -75,8 +75,9 @@ def export(folders: Folders = None) -> None:
     records = load_records(*folders or [RUNS])
     sys.stdout.write(export_csv(records))
     for record in records:
-        if record.status != "done":
-            _say(f"warning: {record.run} is {record.status}, so its rows are incomplete.")
+        unfinished = [f"{record.run} is {record.status}, so its rows are incomplete."] * (record.status != "done")
+        for remark in [*unfinished, *record.remarks]:
+            _say(f"warning: {remark}")
 
 
 def reproduce(
@@ -84,7 +85,7 @@ def reproduce(
         str | None, typer.Argument(help="A table such as degm-1, or all. Without it: how much of each is covered.")
     ] = None,
     results: Annotated[
-        list[Path] | None, typer.Option(help="A folder of runs; may be repeated. Default: results and runs.")
+        list[Path] | None, typer.Option(help="A folder of runs; may be repeated. Default: runs, then results.")
     ] = None,
     format: Format = "terminal",
     standalone: Standalone = False,
@@ -108,7 +109,7 @@ def reproduce(
 
     def read() -> list[Comparison]:
         given = [folder for folder in results or [] if not run or folder != out]
-        present = [folder for folder in ([out] if results else [RESULTS, RUNS, out]) if folder.is_dir()]
+        present = [folder for folder in ([out] if results else [out, RUNS, RESULTS]) if folder.is_dir()]
         records = load_records(*dict.fromkeys(given + present), allow_none=True)
         if not records and not run:
             _say("No runs found. Name their folder with --results.")

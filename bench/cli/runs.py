@@ -1,5 +1,7 @@
 """`bench run`, `eval` and `list`."""
 
+import sys
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -7,66 +9,29 @@ import typer
 
 from bench.cli import options
 from bench.cli.status import standings
+from bench.evaluation.catalogue import SCORES
+from bench.spec.request import Request
 
 if TYPE_CHECKING:
     from bench.records import Record
 
 
-def run(
-    sequence: options.SequenceName,
-    methods: options.Methods = "all",
-    seeds: options.Seeds = "0",
-    budget: options.Budget = None,
-    device: options.Device = "auto",
-    data_dir: options.DataDir = None,
-    out: options.Out = Path("runs"),
-    settings: options.Set = None,
-    substitute: options.Substitute = None,
-    sweep: options.Sweep = None,
-    dry_run: options.DryRun = False,
-    jobs: options.Jobs = None,
-    tensorboard: options.TensorBoard = False,
-    slurm: options.Slurm = False,
-    partition: options.Partition = None,
-    time: options.Time = None,
-    gpus: options.Gpus = None,
-    cpus: options.Cpus = None,
-    sbatch: options.Sbatch = None,
-) -> None:
+@options.with_request
+def run(request: Request) -> None:
     """Train and score methods on a sequence. The same command again resumes."""
     from bench import api
 
-    records = api.run(
-        sequence,
-        methods,
-        seeds,
-        budget,
-        device,
-        data_dir,
-        out,
-        settings or (),
-        substitute or (),
-        sweep or (),
-        dry_run,
-        jobs=jobs,
-        tensorboard=tensorboard,
-        slurm=slurm,
-        partition=partition,
-        time=time,
-        gpus=gpus,
-        cpus=cpus,
-        sbatch=sbatch or (),
-    )
-    if slurm and not dry_run:
-        print(standings([(out.expanduser() / record.run, record) for record in records]))
-    elif not dry_run:
+    records = api.carry_out(request)
+    if request.slurm and records:
+        print(standings([(Path(request.out).expanduser() / record.run, record) for record in records]))
+    elif records:
         conclude(records)
 
 
 def evaluate(
     folder: Annotated[Path, typer.Argument(metavar="DIR")],
     metrics: Annotated[
-        str | None, typer.Option(metavar="fid,ll,interpolation_mse", help="Add scores that are given on request.")
+        str | None, typer.Option(metavar="A,B", help=f"Add scores: {', '.join(score.name for score in SCORES)}.")
     ] = None,
     fid_extractor: Annotated[str | None, typer.Option(metavar="NAME")] = None,
     fid_images: int | None = None,
@@ -74,17 +39,21 @@ def evaluate(
     data_dir: options.DataDir = None,
 ) -> None:
     """Score finished runs again from their saved models."""
-    from bench.running import saved
+    from bench import api
 
     asked = {"metrics": metrics, "fid_extractor": fid_extractor, "fid_images": fid_images}
-    conclude(saved.evaluate(folder, device, data_dir, **{key: value for key, value in asked.items() if value}))
+    conclude(
+        *api.evaluate(folder, device, data_dir, **{key: value for key, value in asked.items() if value is not None})
+    )
 
 
-def conclude(records: "list[Record]") -> None:
+def conclude(records: "list[Record]", errors: Sequence[str] = ()) -> None:
     from bench.reporting.table import render
 
     print(render(records, departures=False))
-    if any(record.status != "done" for record in records):
+    for error in errors:
+        print(f"error: {error}", file=sys.stderr)
+    if errors or any(record.status != "done" or record.error for record in records):
         raise typer.Exit(1)
 
 
@@ -114,3 +83,4 @@ def list_names() -> None:
     print(tabulate(sequences, ["sequence", "images", "tasks"]), end="\n\n")
     print(tabulate(methods, ["method", "settings", "preset of"], maxcolwidths=[None, 70, None]), end="\n\n")
     print(f"budgets: {', '.join(budgets.BUDGETS)}\nsettings: {', '.join(budgets.HarnessSettings.model_fields)}")
+    print(f"metrics: {', '.join(score.name for score in SCORES)}")

@@ -39,7 +39,7 @@ def standings(found: "list[tuple[Path, Record]]") -> str:
             standing = "running"
         failed_here = standing == "failed" and (path / ERROR_FILE).exists()
         log = path / ERROR_FILE if failed_here else ticket.log if ticket else None
-        learned = max(record.matrix.rows, default=0) if record.matrix else 0
+        learned = max((scoring.after_task for scoring in record.scorings), default=0)
         first_line = note.partition("\n")[0] if note else None
         rows.append([record.run, standing, f"{learned}/{len(record.tasks)}", ticket and ticket.job, log, first_line])
     columns = dict(zip(["run", "state", "tasks", "job", "log", "note"], zip(*rows, strict=True), strict=True))

@@ -32,6 +32,7 @@ def study(
     from filelock import Timeout
     from tabulate import tabulate
 
+    from bench.evaluation.evaluator import scoring
     from bench.evaluation.studies import figures
     from bench.evaluation.studies.interpolation import measure_interpolation
     from bench.records import read_record, write_record
@@ -43,14 +44,15 @@ def study(
 
     folder, record = saved.find_run(root, sequence=sequence, method=method, seed=seed, run=run)
     model = saved.load_model(folder, run=record.run, device=device)
-    tasks = list({task.name: task for task in saved.reopen(folder, data_dir).tasks}.values())
+    tasks = list({task.name: task for task in saved.reopen(folder, record, data_dir).tasks}.values())
     title = one_line(f"{method_label(record)}, seed {record.seed}; {heading(record)}")
     draw = {"interpolation": figures.strips, "traversal": figures.traversals, "projection": figures.projection}[kind]
     try:
         with lock(folder):
             if kind == Study.interpolation:
                 record = read_record(folder)
-                record.measure(rows := measure_interpolation(model, tasks, record))
+                rows = measure_interpolation(model, tasks, record)
+                record.store(scoring("interpolation", len(record.tasks), {}, model, record.model), rows)
                 write_record(folder, record)
                 errors = [(one_line(row.task), row.value) for row in rows]
                 print(title, tabulate(errors, ["source>target", "interpolation_mse"], floatfmt=".2f"), sep="\n\n")

@@ -1,110 +1,123 @@
-"""What is measured after each task and at the end, and how it enters the record."""
+"""Works out from the catalogue what a record still lacks, and measures it."""
 
 import math
-from collections.abc import Callable
-from statistics import fmean
+import time
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from importlib import import_module
+from pathlib import Path
+from typing import Any
 
+from bench import provenance
 from bench.data import TaskData
-from bench.evaluation.scores import Scorer
-from bench.evaluation.studies.interpolation import measure_interpolation
+from bench.errors import BadInput
+from bench.evaluation.catalogue import Score
+from bench.evaluation.subject import Subject
 from bench.method import Method
-from bench.metrics.likelihood import Estimator
-from bench.records import Matrix, Measurement, Record
-from bench.running.run import Run
-from bench.training.checkpoint import Position, tensors_of
+from bench.method.base import abilities_of
+from bench.metrics.extractors import weights_digest
+from bench.precision import describe
+from bench.records import Measurement, Record, Scoring
+from bench.spec.settings import HarnessSettings
+from bench.training import checkpoint
+from bench.training.checkpoint import MODEL_FILE, Position, kept_model
 from bench.training.sharing import Work
 from bench.training.stepper import Diverged
 
-
-class Evaluation:
-    def __init__(self, run: Run, record: Record, model: Method, report: Callable[[float], None]) -> None:
-        self.record, self.model, self.report = record, model, report
-        self.protocol, self.world = run.setup.protocol, run.setup.world
-        self.tests = list({task.name: task for task in run.tasks}.values())
-        self.scorer = Scorer(model, record.seed, run.folder)
-        self.headline = "accuracy" if self.world.classes else "ll" if self.world.binary else "mse"
-
-    def matrix_row(self, after_task: int) -> Work[None]:
-        """The headline metric on every test set, cheaply."""
-        samples = min(self.protocol.matrix_samples, self.protocol.eval_samples) if self.headline == "ll" else None
-        matrix = self.record.matrix or Matrix(metric=self.headline, eval_samples=samples)
-        if after_task in matrix.rows:
-            return
-        if samples:
-            estimator = self._estimator(samples)
-            rows = yield from self._each(after_task, lambda t: self.scorer.likelihood(t, samples, estimator), samples)
-        elif self.world.classes:
-            rows = yield from self._each(after_task, self.scorer.accuracy)
-        else:
-            rows = yield from self._each(after_task, lambda t: self.scorer.reconstruction(t, headline_only=True))
-        rows = [row for row in rows if row.metric == self.headline]
-        matrix.rows[after_task] = {row.task: row.value for row in rows if row.task != "mean"}
-        self.record.matrix = matrix
-        if after_task < len(self.record.tasks):
-            self.record.measure(rows)
-
-    def final(self) -> Work[None]:
-        """Whatever the record still lacks."""
-        record, end, samples = self.record, len(self.record.tasks), self.protocol.eval_samples
-        if self.world.classes:
-            if record.final("accuracy") is None:
-                record.measure((yield from self._each(end, self.scorer.accuracy)))
-        elif not self.world.binary and record.final("mse") is None:
-            record.measure((yield from self._each(end, self.scorer.reconstruction)))
-        if (self.headline == "ll" or "ll" in self.protocol.metrics) and record.final("ll") is None:
-            estimator = self._estimator(samples)
-            record.measure(
-                (yield from self._each(end, lambda t: self.scorer.likelihood(t, samples, estimator), samples))
-            )
-            record.execution["likelihood"] = {"precision": estimator.precision, "compiled": estimator.compile}
-        if "fid" in self.protocol.metrics and record.final("fid") is None:
-            distance, images = yield from self.scorer.fid(
-                self.tests, self.protocol.fid_extractor, self.protocol.fid_images
-            )
-            record.measure([Measurement(end, "mean", "fid", distance, images)])
-        if "interpolation_mse" in self.protocol.metrics and record.final("interpolation_mse") is None:
-            record.measure(measure_interpolation(self.model, self.tests, record))
-        record.measure(forgetting(record))
-
-    def _estimator(self, samples: int) -> Estimator:
-        draws = samples * sum(len(task.test) for task in self.tests)
-        return Estimator.for_job(
-            self.model.device, draws, self.protocol.precision, self.protocol.compile, self.record.seed
-        )
-
-    def _each(
-        self, after_task: int, score: Callable[[TaskData], Work[dict[str, float]]], samples: int | None = None
-    ) -> Work[list[Measurement]]:
-        rows = []
-        for index, task in enumerate(self.tests):
-            self.scorer.on_chunk = lambda share, index=index: self.report((index + share) / len(self.tests))  # type: ignore[misc]
-            for metric, value in (yield from score(task)).items():
-                if not math.isfinite(value):
-                    raise Diverged(f"After task {after_task}, {metric} on {task.name} is {value}.")
-                rows.append(Measurement(after_task, task.name, metric, value, samples))
-        means = {row.metric: fmean(other.value for other in rows if other.metric == row.metric) for row in rows}
-        return rows + [Measurement(after_task, "mean", metric, value, samples) for metric, value in means.items()]
+SCORES_FILE = "scores.safetensors"
+MOST_DRIFT = 0.05
+"""Relative. How far the headline of weights that have no checksum may move when they are scored again."""
 
 
-def forgetting(record: Record) -> list[Measurement]:
-    """For each task but the last: its best score from when it was learned until before the end, less its final one."""
-    end = len(record.tasks)
-    if record.matrix is None or record.ceiling or end == 1:
-        return []
-    rows, sign = record.matrix.rows, -1 if record.matrix.metric == "mse" else 1
-    lost = {
-        name: max(sign * rows[after][name] for after in range(record.tasks.index(name) + 1, end))
-        - sign * rows[end][name]
-        for name in record.tasks[:-1]
-    }
-    lost["mean"] = fmean(lost.values())
-    return [Measurement(end, name, "forgetting", value, record.matrix.eval_samples) for name, value in lost.items()]
+@dataclass
+class Evaluator:
+    scores: Sequence[Score]
+    settings: HarnessSettings
+    tasks: Sequence[TaskData]
+    folder: Path
+
+    def basis(self, score: Score) -> dict[str, Any]:
+        basis = {option: getattr(self.settings, option) for option in score.options}
+        weights = weights_digest(basis["fid_extractor"]) if "fid_extractor" in basis else ""
+        return basis | {"weights": weights} if weights else basis
+
+    def lacking(self, record: Record, after_task: int, again: bool = False) -> list[Score]:
+        """What to measure of the model that has learned this many tasks. `again` includes what the record has."""
+        earlier = () if record.ceiling else range(1, after_task)
+
+        def is_due(score: Score) -> bool:
+            basis = self.basis(score)
+            if score.when == "at the end" and after_task < len(record.tasks):
+                return False
+            if score.when == "after all tasks or none" and not all(record.has(score.scorer, t, basis) for t in earlier):
+                return False
+            return again or not record.has(score.scorer, after_task, basis)
+
+        return list(filter(is_due, self.scores))
+
+    def kept_models(self, record: Record) -> list[int]:
+        return [place for place in range(1, len(record.tasks)) if (self.folder / kept_model(place)).exists()]
+
+    def is_complete(self, record: Record) -> bool:
+        """Done, with every score that is asked for and can still be had."""
+        stages = [*self.kept_models(record), len(record.tasks)]
+        return record.status == "done" and not any(self.lacking(record, stage) for stage in stages)
+
+    def measure(
+        self, record: Record, model: Method, after_task: int, file: str, again: bool, report: Callable[[float], None]
+    ) -> Work[None]:
+        """`file` holds the model. Unfinished chunks are saved beside it."""
+        weights, timer, started = checkpoint.checksum_of(self.folder / file), checkpoint.Timer(), time.monotonic()
+        header = {"of": f"{weights} after {after_task}"}
+
+        def on_chunk(share: float) -> None:
+            if timer.due():
+                checkpoint.save_tensors(self.folder / SCORES_FILE, subject.chunks, header)
+            report(share)
+
+        tests = list({task.name: task for task in self.tasks}.values())
+        subject = Subject(model, after_task, tests, self.settings, record, on_chunk=on_chunk)
+        with suppress(FileNotFoundError, BadInput):
+            chunks, found = checkpoint.load_tensors(self.folder / SCORES_FILE)
+            subject.chunks = chunks if found == header else {}
+        for score in self.lacking(record, after_task, again):
+            scorer = import_module(f"bench.evaluation.scorers.{score.scorer}")
+            rows = (yield from scorer.score(subject)) if abilities_of(model).issuperset(score.needs) else []
+            if fault := next((row for row in rows if not math.isfinite(row.value)), None):
+                raise Diverged(f"After task {after_task}, {fault.metric} on {fault.task} is {fault.value}.")
+            if not weights and record.has(score.scorer, after_task, self.basis(score)):
+                self._require_the_old_headline(record, rows)
+            if score.when == "after all tasks or none":
+                record.scorings = [
+                    s for s in record.scorings if s.scorer != score.scorer or s.basis == self.basis(score)
+                ]
+            record.store(scoring(score.scorer, after_task, self.basis(score), model, weights), rows)
+        seconds = (record.final("eval_seconds", "all") or 0) + time.monotonic() - started
+        record.measure([Measurement(len(record.tasks), "all", "eval_seconds", round(seconds, 2))])
+
+    def _require_the_old_headline(self, record: Record, rows: Sequence[Measurement]) -> None:
+        for row in rows:
+            old = record.final(row.metric) if row[:3] == (len(record.tasks), "mean", self.settings.headline) else None
+            if old is not None and abs(row.value - old) > MOST_DRIFT * abs(old):
+                raise checkpoint.damaged(
+                    self.folder / MODEL_FILE, f"its {row.metric} was {old:.4g}, now {row.value:.4g}"
+                )
+
+
+def scoring(scorer: str, after_task: int, basis: dict[str, Any], model: Method, weights: str | None) -> Scoring:
+    """Made here and now."""
+    now, commit, hardware = datetime.now(UTC).isoformat(timespec="seconds"), provenance.commit(), describe(model.device)
+    return Scoring(
+        scorer=scorer, after_task=after_task, basis=basis, at=now, commit=commit, hardware=hardware, model=weights
+    )
 
 
 def costs(model: Method, position: Position, after_task: int) -> list[Measurement]:
     values = {
         "parameters": sum(parameter.numel() for parameter in model.parameters()),
-        "stored_bytes": sum(value.nbytes for value in tensors_of(model).values()),
+        "stored_bytes": sum(value.nbytes for value in checkpoint.tensors_of(model).values()),
         "components": max(1, len(model.generators())),
         "steps": position.total_steps,
         "train_seconds": round(position.seconds, 2),

@@ -4,7 +4,7 @@ import math
 import re
 import shutil
 import sys
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -13,10 +13,8 @@ from filelock import FileLock
 
 from bench.errors import BadInput, Problems, unknown
 from bench.launch import slurm_job
-from bench.launch.handover import Handover
 from bench.launch.tickets import Ticket, ask_slurm, live_runs, write_ticket
-from bench.records import RECORD_FILE, write_record
-from bench.running.execution import current_record, is_complete
+from bench.records import write_record
 from bench.running.folders import is_locked
 from bench.running.run import Run
 
@@ -101,14 +99,6 @@ class Cluster:
         return {key.replace("-", "_"): value for key, value in options.items()}
 
 
-def sbatch_options(given: Mapping[str, Any] | Iterable[str]) -> dict[str, Any]:
-    """From `mem=32G`, or a flag such as `exclusive`."""
-    if isinstance(given, Mapping):
-        return dict(given)
-    parts = (text.partition("=") for text in ([given] if isinstance(given, str) else given))
-    return {key.strip(): value.strip() if equals else True for key, equals, value in parts}
-
-
 def _minutes(time: str) -> int:
     """sbatch's forms: M, M:S, H:M:S, D-H, D-H:M and D-H:M:S."""
     if re.fullmatch(r"(\d{1,4}-)?\d{1,7}(:\d{1,2}){0,2}", time):
@@ -123,14 +113,14 @@ def _minutes(time: str) -> int:
 def submit(runs: Sequence[Run], parameters: dict[str, Any], device: str, at_once: int | None, curves: bool) -> None:
     import submitit
 
-    logs = runs[0].out.absolute() / LOG_FOLDER
+    logs = runs[0].folder.parent.absolute() / LOG_FOLDER
     logs.mkdir(parents=True, exist_ok=True)
     executor = submitit.SlurmExecutor(logs)
     executor.update_parameters(**parameters, array_parallelism=at_once or ARRAY_SIZE)
     # A job that was given a GPU must not fall back to the CPU in silence.
     options = "cuda" if parameters["gres"] else device, parameters["cpus_per_task"], curves
     with FileLock(logs / "submit.lock"):
-        unfinished = [run for run in runs if not is_complete(run, current_record(run))]
+        unfinished = [run for run in runs if not run.is_complete()]
         live = live_runs(run.folder for run in unfinished)
         missing = [run for run in unfinished if run.folder not in live]
         missing = [run for run in missing if not (run.folder.exists() and is_locked(run.folder))]
@@ -148,14 +138,14 @@ def _submit_array(executor: Any, runs: Sequence[Run], options: tuple[str, int, b
     """Records are written first, since a job may start at once, and put back if SLURM refuses."""
     from submitit.core.utils import FailedJobError
 
-    before = {run.folder: current_record(run) for run in runs if (run.folder / RECORD_FILE).exists()}
+    before = {run.folder: record for run in runs if (record := run.stored_record())}
     new = [run.folder for run in runs if not run.folder.exists()]
     for run in runs:
-        if (record := current_record(run)).status != "done":
+        if (record := run.record()).status != "done":
             write_record(run.folder, record.model_copy(update={"status": "queued", "error": None}))
     try:
         with executor.batch():
-            jobs = [executor.submit(slurm_job.main, Handover.of(run).model_dump_json(), *options) for run in runs]
+            jobs = [executor.submit(slurm_job.main, run.spec.model_dump_json(), *options) for run in runs]
     except FailedJobError as error:
         for folder, record in before.items():
             write_record(folder, record)

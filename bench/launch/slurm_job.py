@@ -27,16 +27,18 @@ def main(order: str, device_name: str, threads: int, tensorboard: bool) -> None:
 
     import torch
 
-    from bench.launch.handover import Handover
+    from bench.launch.progress import Display
     from bench.precision import find_device
-    from bench.running.execution import current_record, execute, is_complete
-    from bench.running.progress import Display
+    from bench.running.execution import execute
+    from bench.running.run import Run
+    from bench.spec.run_spec import RunSpec
     from bench.training.sharing import run_together
     from bench.training.stopping import checkpoints, until_asked
 
     torch.set_num_threads(threads)
-    handover = Handover.model_validate_json(order)
-    folder, leaving = handover.folder, Lock()
+    spec = RunSpec.model_validate_json(order)
+    assert spec.folder
+    folder, leaving = spec.folder, Lock()
     at_start = checkpoints(folder)
 
     def leave() -> None:
@@ -52,17 +54,16 @@ def main(order: str, device_name: str, threads: int, tensorboard: bool) -> None:
 
     Thread(target=leave_in_time, daemon=True).start()
     try:
-        run, device = handover.rebuild(), find_device(device_name)
+        run, device = Run.rebuild(spec), find_device(device_name)
     except BadInput as error:
         mark_failed(folder, str(error))
         sys.exit(f"{folder.name}: FAILED. {error}")
     with Display(1) as display:
         work = execute(run, device, display, tensorboard=tensorboard)
         run_together([until_asked(work, folder, lambda: bool(signalled))], device)
-    record = current_record(run)
-    if record.status == "failed":
+    if display.outcomes.get(run.name, "").startswith("FAILED"):
         sys.exit(1)
-    if signalled and not is_complete(run, record):
+    if signalled and not run.is_complete():
         print(f"{run.name}: saved a checkpoint on a signal", file=sys.stderr)
         leave()
 

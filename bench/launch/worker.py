@@ -52,11 +52,10 @@ def main(device_name: str, threads: int, workers_on_device: int, tensorboard: bo
 
     import torch
 
-    from bench.api import lanes_for
     from bench.errors import BadInput
-    from bench.launch.handover import Handover
-    from bench.running.execution import execute
-    from bench.training.sharing import run_together
+    from bench.launch.here import run_here
+    from bench.running.run import Run
+    from bench.spec.run_spec import RunSpec
 
     torch.set_num_threads(threads)
     device = torch.device(device_name)
@@ -65,16 +64,13 @@ def main(device_name: str, threads: int, workers_on_device: int, tensorboard: bo
     reporter = _Reporter(channel, device)
     while True:
         runs = []
-        for handover in map(Handover.model_validate, batches.get()):
+        for name, spec in batches.get().items():
             try:
-                runs.append(handover.rebuild())
+                runs.append(Run.rebuild(RunSpec.model_validate(spec)))
             except BadInput as error:
-                reporter.send("refused", handover.folder.name, str(error))
-        lanes = max(1, min(len(runs), lanes_for(runs, device) // workers_on_device))
-        neighbours = lanes * workers_on_device - 1
+                reporter.send("refused", name, str(error))
         try:
-            works = [execute(run, device, reporter, neighbours, tensorboard=tensorboard) for run in runs]
-            run_together(works, device, lanes)
+            run_here(runs, device, reporter, workers_on_device, tensorboard=tensorboard)
         except OSError as error:
             reporter.send("stop", "", str(error))
         reporter.send("idle", "")

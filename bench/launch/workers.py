@@ -14,10 +14,9 @@ from typing import Any
 
 import torch
 
-from bench.launch.handover import Handover
-from bench.running.execution import current_record, is_complete
+from bench.launch.progress import Display
+from bench.running.execution import is_settled
 from bench.running.folders import is_locked, mark_failed
-from bench.running.progress import Display
 from bench.running.run import Run
 
 
@@ -30,17 +29,16 @@ def worker_devices(asked: str, device: torch.device, jobs: int) -> list[torch.de
     return [gpus[index % len(gpus)] for index in range(jobs)]
 
 
-def run_in_workers(runs: Sequence[Run], devices: Sequence[torch.device], tensorboard: bool = False) -> None:
-    with Display(len(runs)) as display:
-        missing = []
-        for run in runs:
-            if is_complete(run, current_record(run)):
-                display.finish(run.name, "already done")
-            else:
-                missing.append(run)
-        # A GPU worker takes its whole share, to keep several runs on the device at once.
-        batches = len(missing) if devices[0].type == "cpu" else min(len(devices), len(missing))
-        _Pool([missing[start::batches] for start in range(batches)], devices, display, tensorboard).drain()
+def run_in_workers(runs: Sequence[Run], devices: Sequence[torch.device], display: Display, tensorboard: bool) -> None:
+    missing = []
+    for run in runs:
+        if is_settled(run):
+            display.finish(run.name, "already done")
+        else:
+            missing.append(run)
+    # A GPU worker takes its whole share, to keep several runs on the device at once.
+    batches = len(missing) if devices[0].type == "cpu" else min(len(devices), len(missing))
+    _Pool([missing[start::batches] for start in range(batches)], devices, display, tensorboard).drain()
 
 
 class _Worker:
@@ -64,7 +62,7 @@ class _Worker:
         assert self.process.stdin
         self.batch, self.unfinished = batch, {run.name: run for run in batch}
         with suppress(BrokenPipeError):
-            order = json.dumps([Handover.of(run).model_dump(mode="json") for run in batch])
+            order = json.dumps({run.name: run.spec.model_dump(mode="json") for run in batch})
             print(order, file=self.process.stdin, flush=True)
 
     def end(self) -> None:
@@ -134,7 +132,7 @@ class _Pool:
 
     def _fail(self, run: Run, reason: str) -> None:
         if not is_locked(run.folder):
-            mark_failed(run.folder, reason, run.blank_record)
+            mark_failed(run.folder, reason, run.record())
         self.display.finish(run.name, f"FAILED. {reason}")
 
 

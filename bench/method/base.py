@@ -158,8 +158,8 @@ class Method(nn.Module, Generic[S]):
 
     def choose(self, x: Tensor) -> Tensor:
         """The index of the component that handles each image."""
-        components = self.components()
-        if len(components) == 1:
+        components = self.components() if _defines(type(self), "components") else ()
+        if len(components) <= 1:
             return torch.zeros(len(x), dtype=torch.long, device=x.device)
         return (torch.stack([component.elbo(x) for component in components], 1) + self.log_shares()).argmax(1)
 

@@ -12,7 +12,6 @@ from bench.errors import BadInput
 from bench.method import Component, Method
 from bench.metrics.noise import noise_blocks, streams_of
 from bench.precision import autocast, evaluation_precision
-from bench.training.seeds import derive
 
 SCREEN_SAMPLES = 50
 SCREEN_MARGIN = 10.0
@@ -57,7 +56,7 @@ class Estimator:
     def component(
         self, component: Component, x: Tensor, keys: Tensor, samples: int, *, screening: bool = False
     ) -> Tensor:
-        streams = streams_of(derive(self.seed, "screening" if screening else "full"), keys.to(x.device))
+        streams = streams_of((2 * self.seed + screening) % 2**63, keys.to(x.device))
         while True:
             try:
                 return self._in_blocks(component, x, streams, samples if component.noise_size else 1)

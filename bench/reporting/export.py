@@ -1,16 +1,18 @@
 """Every measurement as one row."""
 
 from collections.abc import Iterable
+from itertools import groupby
+from operator import itemgetter
 from os import PathLike
 
 import pandas as pd
 
-from bench.records import Measurement, Record
+from bench.records import Record, Scoring
 from bench.reporting.formats import to_csv
-from bench.reporting.runs import assignments, load_records
+from bench.reporting.runs import assignments, load_records, views
 
-RUN_COLUMNS = ["run", "sequence", "method", "seed", "budget", "settings", "substituted"]
-COLUMNS = [*RUN_COLUMNS, "eval_samples", "after_task", "task", "metric", "value"]
+COLUMNS = ["run", "sequence", "method", "seed", "budget", "settings", "substituted"]
+COLUMNS += ["eval_samples", "after_task", "task", "metric", "value"]
 
 
 def load_results(*dirs: str | PathLike[str]) -> pd.DataFrame:
@@ -19,25 +21,20 @@ def load_results(*dirs: str | PathLike[str]) -> pd.DataFrame:
 
 
 def measurements(records: Iterable[Record]) -> pd.DataFrame:
-    records = list(records)
-    runs = pd.DataFrame(
-        [
-            (
-                r.run,
-                r.sequence,
-                r.method,
-                r.seed,
-                r.budget,
-                assignments(r.settings, ";"),
-                assignments(r.substituted, ";"),
-            )
-            for r in records
-        ],
-        columns=RUN_COLUMNS,
-    )
-    repeated = runs.loc[runs.index.repeat([len(record.measurements) for record in records])].reset_index(drop=True)
-    rows = pd.DataFrame([row for record in records for row in record.measurements], columns=Measurement._fields)
-    return repeated.join(rows)[COLUMNS].astype({"eval_samples": "Int64", "value": float})
+    rows = []
+    for r in views(records):
+        stand_ins = assignments(r.substituted, ";")
+        for scoring, pairs in groupby(r.every_measurement(), itemgetter(1)):
+            run = r.run, r.sequence, r.method, r.seed, r.budget, _settings(r, scoring), stand_ins
+            rows += [(*run, row.eval_samples, *row[:4]) for row, _ in pairs]
+    return pd.DataFrame(rows, columns=COLUMNS).astype({"eval_samples": "Int64", "value": float})
+
+
+def _settings(record: Record, scoring: Scoring | None) -> str:
+    """With whatever tells these rows from those of the same metric on another basis."""
+    basis = scoring.basis.items() if scoring else ()
+    own = {k: v for k, v in basis if k in ("fid_extractor", "weights") or record.protocol.get(k, v) != v}
+    return assignments(record.settings | own, ";")
 
 
 def export_csv(records: Iterable[Record]) -> str:

@@ -11,12 +11,12 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter, LogLocator, MaxNLocator, NullFormatter
 
+from bench.evaluation.catalogue import declared
 from bench.records import Matrix, Record
 from bench.reporting import seeds
 from bench.reporting.formats import one_line
 from bench.reporting.published import LAYOUTS
-from bench.reporting.quantities import axis_label, quantity
-from bench.reporting.runs import Entry, Ranking, Score, group, heading, method_label, setting_text
+from bench.reporting.runs import Entry, Measure, Ranking, group, heading, method_label, setting_text
 from bench.reporting.sweep import Sweep
 from bench.reporting.verdicts import Comparison
 
@@ -132,7 +132,7 @@ class _MeanMatrix:
         self.values = np.mean(cells, axis=0)
         self.seen = np.array([[record.ceiling or t in record.tasks[:s] for t in self.tasks] for s in self.stages])
         # Tasks differ in difficulty, and unseen ones score far worse, so raw values would hide the forgetting.
-        merit = np.ma.masked_invalid(np.where(self.seen, self.values, np.nan) * (quantity(self.metric).direction or 1))
+        merit = np.ma.masked_invalid(np.where(self.seen, self.values, np.nan) * (declared(self.metric).direction or 1))
         self.lost = merit.max(axis=0) - merit
 
 
@@ -152,8 +152,8 @@ def forgetting_matrix(entry: Entry, darkest: float = 0) -> Figure | None:
     if not matrix:
         return None
     darkest = darkest or worst_forgetting([entry]) or 1
-    spec, samples = quantity(matrix.metric).spec, f", {matrix.samples} samples" if matrix.samples else ""
-    title = f"{entry.label}: {axis_label(matrix.metric)}{samples}, n={matrix.seeds}; {heading(record)}"
+    spec, samples = declared(matrix.metric).spec, f", {matrix.samples} samples" if matrix.samples else ""
+    title = f"{entry.label}: {declared(matrix.metric).axis_label}{samples}, n={matrix.seeds}; {heading(record)}"
     figure = _figure(title, max(4.4, 1.5 + 0.58 * len(matrix.tasks)), 1.2 + 0.34 * len(matrix.stages))
     axes = figure.subplots()
     axes.imshow(matrix.lost, cmap="Blues", aspect="auto", vmin=0, vmax=darkest)
@@ -229,7 +229,7 @@ def node_graph(record: Record) -> Figure | None:
     return figure
 
 
-def _point(entry: Entry, score: Score) -> tuple[float, float]:
+def _point(entry: Entry, score: Measure) -> tuple[float, float]:
     values = entry.scores[score]
     return seeds.mean(values), seeds.half_interval(values) or 0
 
@@ -253,7 +253,7 @@ def quality_against_cost(ranking: Ranking) -> Figure | None:
             axes.xaxis.set_major_locator(LogLocator(subs=(1, 3)))
             axes.xaxis.set_minor_formatter(NullFormatter())
         axes.xaxis.set_major_formatter(EngFormatter(sep="") if low >= 1000 else "{x:g}")
-        axes.set(xlabel=cost.metric, ylabel=axis_label(quality.metric) if cost is costs[0] else "")
+        axes.set(xlabel=cost.metric, ylabel=declared(quality.metric).axis_label if cost is costs[0] else "")
     figure.legend(list(handles.values()), list(handles), loc="outside lower center", ncols=3)
     return figure
 
@@ -278,7 +278,7 @@ def sweep_curves(sweep: Sweep) -> Figure | None:
         axes.xaxis.set_major_locator(MaxNLocator(3, integer=score.metric == "components", min_n_ticks=1))
         axes.xaxis.set_major_formatter(EngFormatter(sep="") if score.metric == "parameters" else "{x:g}")
         axes.grid(axis="y", color="0.9")
-        axes.set_xlabel(axis_label(score.metric))
+        axes.set_xlabel(declared(score.metric).axis_label)
     row[0].set_yticks(range(len(values)), [one_line(value) for value in values])
     row[0].set(ylabel=sweep.setting, ylim=(len(values) - 0.5, -0.5))
     figure.legend(list(handles.values()), list(handles), loc="outside lower center", ncols=4)

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from string import ascii_lowercase
 from typing import Any
 
+from bench.evaluation.catalogue import declared
 from bench.reporting import seeds
 from bench.reporting.formats import Cell, Table
 from bench.reporting.published import LAYOUTS, TOLERANCES, Printed, errata
-from bench.reporting.quantities import quantity
 from bench.reporting.runs import group
 from bench.reporting.verdicts import VERDICTS, Comparison
 
@@ -69,7 +69,7 @@ def _panel(comparisons: list[Comparison]) -> Table:
 
 
 def _spec(cell: Printed) -> str:
-    return ".2e" if "parameters" in cell.metric else quantity(cell.metric).spec
+    return ".2e" if "parameters" in cell.metric else declared(cell.metric).spec
 
 
 def _lines(comparison: Comparison, letters: dict[str, str]) -> dict[str, str]:

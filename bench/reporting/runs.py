@@ -11,26 +11,45 @@ from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
 from bench.errors import BadInput
-from bench.records import RECORD_FILE, Record, read_records
-from bench.reporting.quantities import HEADLINES
+from bench.evaluation.catalogue import HEADLINES
+from bench.records import RECORD_FILE, Measurement, Record, Scoring, read_records
+from bench.records.identity import configurations, digest, training_conditions
+from bench.spec.settings import TEST_SET, TRAINING, tagged
 
 Item = TypeVar("Item")
 Key = TypeVar("Key", bound=Hashable)
 
-EXECUTION_KEYS = frozenset({"precision", "compile", "metrics", "bound_points", "fid_extractor", "fid_images"})
-"""Settings that say how to execute or what else to measure. They split no ranking."""
+AGREEMENT = 1e-6
+"""Relative. Two copies of a run whose scores differ by more are named."""
 
 
 def find_runs(*folders: str | PathLike[str], allow_none: bool = False) -> list[tuple[Path, Record]]:
-    """Each run once, by name. Of several copies the furthest along wins, then the one in the folder given first."""
+    """Each run once, by name. Of copies that agree, the furthest along wins; else the one in the folder given first."""
     found = read_records(*(Path(folder).expanduser() for folder in folders))
     if not found and not allow_none:
         places = ", ".join(map(str, folders)) or "no folder"
         raise BadInput(f"No {RECORD_FILE} under {places}. Give the folder that `bench run --out` wrote.")
-    if damaged := [folder for folder, record in found if not math.isfinite(sum(row[3] for row in record.measurements))]:
-        raise BadInput(*(f"{folder / RECORD_FILE} is damaged: a measurement is not finite." for folder in damaged))
-    copies = group(found, lambda pair: pair[1].run)
-    return [max(copies[run], key=lambda pair: _progress(pair[1])) for run in sorted(copies)]
+    chosen = []
+    for copies in group(found, lambda pair: pair[1].run).values():
+        place, first = max(copies, key=lambda pair: pair[1].status == "done")
+        gaps = {other: _disagreement(first, record, place, other) for other, record in copies}
+        place, best = max((pair for pair in copies if not gaps[pair[0]]), key=lambda pair: _progress(pair[1]))
+        best.remarks = list(filter(None, gaps.values()))
+        chosen.append((place, best))
+    return chosen
+
+
+def _disagreement(shown: Record, other: Record, here: object, there: object) -> str:
+    if shown is other or other.status != "done" or shown.data != other.data:
+        return ""
+    values = final_values(shown)
+    for measure, value in final_values(other).items():
+        if measure.task == "mean" and not math.isclose(values.get(measure, value), value, rel_tol=AGREEMENT):
+            return (
+                f"Two copies of one run disagree: {measure.metric} is {values[measure]:.6g} in {here}, which is shown, "
+                f"and {value:.6g} in {there}."
+            )
+    return ""
 
 
 def load_records(*folders: str | PathLike[str], allow_none: bool = False) -> list[Record]:
@@ -59,8 +78,9 @@ def assignments(settings: Mapping[str, Any], separator: str = ", ") -> str:
 
 
 def overrides(record: Record) -> dict[str, Any]:
-    """The changed settings that bear on the result."""
-    return {key: value for key, value in record.settings.items() if key not in EXECUTION_KEYS}
+    """The changed settings that bear on the result. A key with a dot concerns the method alone."""
+    own = {f"{record.method}.kds_extractor": record.kds_features} if "kds_extractor" in record.settings else {}
+    return tagged(record.settings, TRAINING | TEST_SET) | (own if record.kds_features else {})
 
 
 def stand_ins(record: Record) -> str:
@@ -69,16 +89,7 @@ def stand_ins(record: Record) -> str:
 
 def conditions(record: Record) -> dict[str, Any]:
     """All that two runs must share to be ranked against each other."""
-    return {
-        "sequence": record.sequence,
-        "budget": record.budget,
-        "sequence_version": record.sequence_version,
-        "tasks": record.tasks,
-        "data": record.data,
-        "substituted": record.substituted,
-        "pixel_range": [float(end) for end in record.pixel_range],
-        **{key: value for key, value in record.protocol.items() if key not in EXECUTION_KEYS},
-    }
+    return training_conditions(record) | {"data": record.data, "paper_ranges": record.paper_ranges}
 
 
 def heading(record: Record, without: Iterable[str] = ()) -> str:
@@ -102,17 +113,28 @@ def method_label(record: Record, without: Iterable[str] = ()) -> str:
     return f"{record.method} ({remark})" if remark else record.method
 
 
-class Score(NamedTuple):
-    """What a column holds. Estimates from different sample counts or extractors are different scores."""
+class Measure(NamedTuple):
+    """What a column holds. Estimates from different sample counts or extractors are different measures."""
 
     metric: str
     task: str
     eval_samples: int | None
-    extractor: str
+    extractor: str = ""
+    weights: str = ""
 
     @property
     def basis(self) -> str:
         return ", ".join(str(part) for part in (self.eval_samples, self.extractor) if part)
+
+
+def measure_of(row: Measurement, scoring: Scoring | None) -> Measure:
+    basis = scoring.basis if scoring else {}
+    return Measure(row.metric, row.task, row.eval_samples, basis.get("fid_extractor", ""), basis.get("weights", ""))
+
+
+def final_values(record: Record) -> dict[Measure, float]:
+    last = len(record.tasks)
+    return {measure_of(row, scoring): row.value for row, scoring in record.every_measurement() if row[0] == last}
 
 
 @dataclass
@@ -120,7 +142,13 @@ class Entry:
     """The seeds of one configuration."""
 
     label: str
-    records: list[Record]
+    copies: list[Record]
+    """Releases that name a run differently give a seed more than one. The first has precedence."""
+
+    @cached_property
+    def records(self) -> list[Record]:
+        seeds = sorted(group(self.copies, lambda record: record.seed).items())
+        return [max(copies, key=lambda record: record.status == "done") for _, copies in seeds]
 
     @property
     def first(self) -> Record:
@@ -131,33 +159,33 @@ class Entry:
         return [record for record in self.records if record.status == "done"]
 
     @cached_property
-    def scores(self) -> dict[Score, dict[int, float]]:
+    def scores(self) -> dict[Measure, dict[int, float]]:
         """Final values by seed, from finished runs only."""
-        scores: dict[tuple[str, str, int | None, str], dict[int, float]] = defaultdict(dict)
-        for record in self.done:
-            last, seed = len(record.tasks), record.seed
-            for after_task, task, metric, value, eval_samples in record.measurements:
-                if after_task == last:
-                    extractor = str(record.protocol.get("fid_extractor", "")) if metric == "fid" else ""
-                    scores[metric, task, eval_samples, extractor][seed] = value
-        return {Score(*key): values for key, values in scores.items()}
+        scores: dict[Measure, dict[int, float]] = defaultdict(dict)
+        for record in (record for record in self.copies if record.status == "done" and not self._gap(record)):
+            for measure, value in final_values(record).items():
+                scores[measure].setdefault(record.seed, value)
+        return dict(scores)
 
     def gaps(self) -> list[str]:
-        """Why each missing seed is missing."""
-        return [
+        """Why each missing seed is missing, and which copies are not shown."""
+        missing = [
             f"{self.label}, seed {record.seed}: "
             + (f"failed: {record.error or 'no reason recorded'}" if record.status == "failed" else "not finished")
             for record in self.records
             if record.status != "done"
         ]
+        return missing + [remark for record in self.copies for remark in [*record.remarks, self._gap(record)] if remark]
+
+    def _gap(self, other: Record) -> str:
+        shown = next(record for record in self.records if record.seed == other.seed)
+        return _disagreement(shown, other, shown.run, other.run)
 
 
 def entries(records: Iterable[Record], label: Callable[[Record], str] = method_label) -> list[Entry]:
-    configurations = group(records, lambda record: (record.method, record.configuration))
-    found = [
-        Entry(label(seeds[0]), sorted(seeds, key=lambda record: record.seed))
-        for _, seeds in sorted(configurations.items())
-    ]
+    alike = group(records, lambda record: json.dumps([record.data, record.paper_ranges], sort_keys=True))
+    found = [Entry(label(copies[0]), copies) for runs in alike.values() for copies in configurations(runs)]
+    found.sort(key=lambda entry: (entry.first.method, entry.first.configuration))
     uses = Counter(entry.label for entry in found)
     for entry in found:
         if uses[entry.label] > 1:
@@ -179,21 +207,32 @@ class Ranking:
         return self.entries[0].first
 
     @cached_property
-    def scores(self) -> list[Score]:
+    def scores(self) -> list[Measure]:
         return list(dict.fromkeys(score for entry in self.entries for score in entry.scores))
 
-    def overall(self, *metrics: str) -> list[Score]:
+    def overall(self, *metrics: str) -> list[Measure]:
         """The scores over all tasks that exist of these metrics, in that order, the most samples first."""
         found = [score for score in self.scores if score.metric in metrics and score.task in ("mean", "all")]
         return sorted(found, key=lambda score: (metrics.index(score.metric), -(score.eval_samples or 0)))
 
     @property
-    def headline(self) -> Score | None:
-        return next(iter(self.overall(*HEADLINES)), None)
+    def headline(self) -> Measure | None:
+        named = {record.protocol.get("headline") for entry in self.entries for record in entry.records}
+        found = self.overall(*(name for name in HEADLINES if name in named)) or self.overall(*HEADLINES)
+        return max(found, key=lambda measure: sum(measure in entry.scores for entry in self.entries), default=None)
+
+
+def views(records: Iterable[Record]) -> list[Record]:
+    """Each run once for each test set that it was scored on."""
+    found: dict[tuple[str, str], Record] = {}
+    for record in records:
+        for view in [record, *(other for other in record.other_tests if other.status == "done")]:
+            found.setdefault((view.run, digest([view.data, view.paper_ranges])), view)
+    return list(found.values())
 
 
 def rankings(records: Iterable[Record]) -> list[Ranking]:
-    alike = group(records, lambda record: json.dumps(conditions(record), sort_keys=True))
+    alike = group(views(records), lambda record: digest(conditions(record)))
     found = [Ranking(heading(runs[0]), entries(runs)) for _, runs in sorted(alike.items())]
     retitle_namesakes(found)
     return sorted(found, key=lambda ranking: (ranking.first.budget != "paper", ranking.title))
@@ -215,4 +254,4 @@ def _tell_apart(namesakes: list[Ranking]) -> None:
     keys = {key for facts in spelt for key in facts}
     varying = {key for key in keys if any(facts.get(key) != spelt[0].get(key) for facts in spelt)}
     for ranking, facts in zip(namesakes, spelt, strict=True):
-        ranking.title += f" [{assignments({key: facts[key] for key in varying & facts.keys()})}]"
+        ranking.title += f" [{assignments({key: facts.get(key, 'default') for key in varying})}]"

@@ -6,7 +6,7 @@ from functools import cache
 from statistics import fmean
 from typing import Literal
 
-from bench.reporting.quantities import Direction
+from bench.evaluation.catalogue import Direction
 
 BySeed = Mapping[int, float]
 Mark = Literal["best", "tied", "untested", ""]

@@ -1,12 +1,12 @@
 """Runs that differ in one setting, side by side. They are not ranked, since their conditions may differ."""
 
-import json
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from bench.errors import BadInput, unknown
 from bench.records import Record
+from bench.records.identity import digest
 from bench.reporting.formats import Cell, Table
 from bench.reporting.runs import (
     Ranking,
@@ -18,6 +18,7 @@ from bench.reporting.runs import (
     overrides,
     retitle_namesakes,
     setting_text,
+    views,
 )
 from bench.reporting.table import check_metric, choose_columns, score_table
 
@@ -69,13 +70,14 @@ def _held_fixed(record: Record, setting: str) -> str:
         fixed["tasks"] = sorted(record.tasks)
     if setting in _CHANGE_THE_DATA:
         del fixed["data"]
-    return json.dumps(fixed, sort_keys=True)
+        fixed.pop("replay_scale", None)
+    return digest(fixed)
 
 
 def sweeps(records: Iterable[Record], setting: str) -> list[Sweep]:
     """One sweep for each set of other conditions, with every method that had the setting changed."""
     found = []
-    for _, runs in sorted(group(records, lambda record: _held_fixed(record, setting)).items()):
+    for _, runs in sorted(group(views(records), lambda record: _held_fixed(record, setting)).items()):
         if swept := {record.method for record in runs if _spellings(record, setting)}:
             found.append(_sweep([record for record in runs if record.method in swept], setting))
     retitle_namesakes(found)
@@ -98,7 +100,7 @@ def _sweep(records: list[Record], setting: str) -> Sweep:
 
 def all_sweeps(records: Sequence[Record]) -> list[Sweep]:
     """Every setting that takes two values or more while the rest stay fixed."""
-    settings = sorted({key for record in records for key in overrides(record)})
+    settings = sorted({key for record in views(records) for key in overrides(record)})
     found = [sweep for setting in settings for sweep in sweeps(records, setting) if sweep.varies]
     # A preset's sweep is already part of its family's.
     runs = [(sweep.setting.rpartition(".")[2], {entry.first.run for entry in sweep.entries}) for sweep in found]

@@ -7,11 +7,11 @@ from typing import Any, NamedTuple
 from rich import filesize
 
 from bench.errors import BadInput, unknown
+from bench.evaluation.catalogue import COSTS, SCORES, UNRANKED, Direction, declared, usual_columns
 from bench.records import Record
 from bench.reporting import seeds
 from bench.reporting.formats import Cell, Table, write
-from bench.reporting.quantities import COSTS, QUALITY, UNRANKED, Direction, arrow, quantity
-from bench.reporting.runs import Entry, Ranking, Score, assignments, group, overrides, rankings
+from bench.reporting.runs import Entry, Measure, Ranking, assignments, group, overrides, rankings
 
 GAP = "-"
 _COST_HEADINGS = {"stored_bytes": "stored", "train_seconds": "train (s)"}
@@ -19,13 +19,15 @@ _COST_HEADINGS = {"stored_bytes": "stored", "train_seconds": "train (s)"}
 
 class Column(NamedTuple):
     name: str
-    score: Score
+    score: Measure
     direction: Direction
     spread: bool = True
 
     @property
     def heading(self) -> str:
-        return self.name + arrow(self.direction) if self.spread else _COST_HEADINGS.get(self.name, self.name)
+        return (
+            self.name + declared(self.score.metric).arrow if self.spread else _COST_HEADINGS.get(self.name, self.name)
+        )
 
 
 def render(records: list[Record], format: str = "terminal", metric: str | None = None, departures: bool = True) -> str:
@@ -37,7 +39,7 @@ def render(records: list[Record], format: str = "terminal", metric: str | None =
 def check_metric(records: Iterable[Record], metric: str | None) -> None:
     if metric is None:
         return
-    measured = {row.metric for record in records for row in record.measurements}
+    measured = {row.metric for record in records for row, _ in record.every_measurement()}
     if measured and metric not in measured:
         raise BadInput(f"{unknown('metric', metric, measured)} These runs did not measure it.")
 
@@ -50,7 +52,7 @@ def leaderboard(ranking: Ranking, metric: str | None = None, departures: bool = 
         values = entry.scores.get(lead) if lead else None
         if not lead or not values:
             return entry.first.ceiling, True, 0
-        return entry.first.ceiling, False, -quantity(lead.metric).direction * seeds.mean(values)
+        return entry.first.ceiling, False, -declared(lead.metric).direction * seeds.mean(values)
 
     ordered = sorted(ranking.entries, key=standing)
     table = score_table(f"{ranking.title}: {metric}" if metric else ranking.title, ordered, columns, ranked=True)
@@ -61,21 +63,22 @@ def leaderboard(ranking: Ranking, metric: str | None = None, departures: bool = 
     return table
 
 
-def choose_columns(ranking: Ranking, metric: str | None, costs: Sequence[str] = COSTS) -> list[Column]:
+def choose_columns(ranking: Ranking, metric: str | None, costs: Sequence[str] = ()) -> list[Column]:
     if metric is None:
-        quality = ranking.overall(*QUALITY)
+        quality = ranking.overall(*usual_columns(SCORES))
     else:
         by_task = [score for score in ranking.scores if score.metric == metric and score.task not in ("mean", "all")]
         quality = by_task + ranking.overall(metric)
-    versions = Counter(score[:2] for score in quality)
+    versions, namesakes = Counter(score[:2] for score in quality), Counter(score[:4] for score in quality)
 
-    def name(score: Score) -> str:
+    def name(score: Measure) -> str:
         stem = score.task if metric and score.task != "all" else score.metric
-        return f"{stem} ({score.basis})" if versions[score[:2]] > 1 or score.extractor else stem
+        weights = f", weights {score.weights or 'unknown'}" if namesakes[score[:4]] > 1 else ""
+        return f"{stem} ({score.basis}{weights})" if versions[score[:2]] > 1 or score.extractor else stem
 
-    return [Column(name(score), score, quantity(score.metric).direction) for score in quality] + [
+    return [Column(name(score), score, declared(score.metric).direction) for score in quality] + [
         Column(score.metric, score, UNRANKED, spread=False)
-        for score in ranking.overall(*costs)
+        for score in ranking.overall(*costs or usual_columns(COSTS))
         if score.metric != metric
     ]
 
@@ -102,7 +105,7 @@ def _seed_cell(entry: Entry) -> Cell:
 
 def _score_cell(values: seeds.BySeed, column: Column, entry: Entry, mark: seeds.Mark) -> Cell:
     metric, mean, matrix = column.score.metric, seeds.mean(values), entry.done[0].matrix
-    spec = quantity(matrix.metric if metric == "forgetting" and matrix else metric).spec
+    spec = declared(matrix.metric if metric == "forgetting" and matrix else metric).spec
     text = seeds.describe(values, spec) if column.spread else _cost_text(metric, mean)
     return Cell(text if len(values) == len(entry.done) else f"{text} (n={len(values)})", mean, mark)
 
@@ -110,7 +113,7 @@ def _score_cell(values: seeds.BySeed, column: Column, entry: Entry, mark: seeds.
 def _cost_text(metric: str, value: float) -> str:
     if metric == "stored_bytes":
         return filesize.decimal(round(value))
-    return format(value, quantity(metric).spec)
+    return format(value, declared(metric).spec)
 
 
 def _identity(title: str, entry: Entry) -> dict[str, Any]:

@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 from bench.records import Record
 from bench.reporting import seeds
 from bench.reporting.published import BATCH_SIZE, LIKELIHOOD_SAMPLES, TOLERANCES, Printed, averaged_tasks, z_scored
-from bench.reporting.runs import Entry, Score, assignments, entries, group, overrides, stand_ins
+from bench.reporting.runs import Entry, Measure, assignments, entries, group, overrides, stand_ins, views
 
 Verdict = Literal["agrees", "differs", "not comparable", "not run"]
 VERDICTS: tuple[Verdict, ...] = ("agrees", "differs", "not comparable", "not run")
@@ -40,7 +40,7 @@ class Comparison:
 
 def compare(cells: Sequence[Printed], records: Iterable[Record]) -> list[Comparison]:
     wanted = {(cell.sequence, cell.method) for cell in cells}
-    runs = group(records, lambda record: (record.sequence, record.method))
+    runs = group(views(records), lambda record: (record.sequence, record.method))
     candidates = {pair: entries(runs.get(pair, [])) for pair in wanted}
     return [_compare(cell, candidates[cell.sequence, cell.method]) for cell in cells]
 
@@ -77,7 +77,6 @@ def _preference(attempt: Comparison) -> tuple[int, ...]:
 
 def _off_protocol(record: Record) -> list[str]:
     changed = overrides(record)
-    changed.pop("matrix_samples", None)  # bears on forgetting alone, which no paper prints
     for key, standard in (("batch_size", BATCH_SIZE), ("split", "test")):
         if record.protocol.get(key, standard) != standard:
             changed[key] = record.protocol[key]
@@ -90,7 +89,7 @@ def _off_protocol(record: Record) -> list[str]:
     return list(filter(None, reasons))
 
 
-def _off_measure(cell: Printed, entry: Entry, score: Score) -> list[str]:
+def _off_measure(cell: Printed, entry: Entry, score: Measure) -> list[str]:
     reasons = []
     if cell.metric == "ll_task" and score.eval_samples != LIKELIHOOD_SAMPLES:
         reasons.append(f"{score.eval_samples} importance samples, not {LIKELIHOOD_SAMPLES}")

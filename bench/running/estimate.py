@@ -3,19 +3,17 @@
 import time
 from collections.abc import Callable
 from dataclasses import replace
-from pathlib import Path
 
 import torch
 from tabulate import tabulate
 
 from bench import data
-from bench.errors import Problems
+from bench.method import Ability
 from bench.metrics import load_extractor
 from bench.metrics.likelihood import Estimator
-from bench.running import planning
-from bench.running.execution import current_record, is_complete
-from bench.running.progress import duration
-from bench.running.run import Run, Setup
+from bench.running.execution import duration
+from bench.running.planning import Planner
+from bench.running.setup import Setup
 from bench.spec.budgets import PAPER_TASK_IMAGES
 from bench.training.feed import TaskImages
 from bench.training.seeds import random_state_kept
@@ -27,27 +25,23 @@ from bench.training.trial import noise_images
 USUAL_TEST_IMAGES = 10_000
 
 
-def describe_plan(request: planning.Request, out: Path, device: torch.device, problems: Problems) -> str:
-    sequence, setups = planning.setups(request, problems)
-    problems.report()
-    assert sequence is not None
-    missing = data.missing(sequence, request.data_dir, dict(request.substitutes))
-    rows, total = [], 0.0
-    known: dict[str, tuple[list[data.TaskData], float]] = {}
-    for setup in setups:
-        key = setup.job.model_dump_json(exclude={"seed"})
-        if key not in known:
-            tasks = [] if missing else setup.prepare_data()
-            known[key] = tasks, _seconds(setup, tasks, device)
-        tasks, seconds = known[key]
-        run = Run(setup, tasks, out) if tasks else None
-        done = run is not None and is_complete(run, current_record(run))
-        total += 0 if done else seconds
-        name = run.name if run else f"{sequence.name}_{setup.entry.name}_seed{setup.job.seed}"
-        rows.append([name, setup.job.budget, "done" if done else duration(seconds)])
-    lines = [tabulate(rows, ["run", "budget", "estimate"], disable_numparse=True), ""]
+def describe_plan(planner: Planner, device: torch.device) -> str:
+    planner.problems.report()
+    assert planner.sequence is not None
+    missing = data.missing(planner.sequence, planner.data_dir, planner.substitutes)
+    runs, rows, total = [] if missing else planner.runs(), [], 0.0
+    planner.problems.report()
+    for setup in planner.setups:
+        own = {run.seed: run for run in runs if run.setup is setup}
+        seconds = _seconds(setup, next((run.prepared for run in own.values()), []), device)
+        for seed in own if runs else planner.seeds:
+            done = seed in own and own[seed].is_complete()
+            total += 0 if done else seconds
+            name = own[seed].name if own else f"{setup.sequence.name}_{setup.method.name}_seed{seed}"
+            rows.append([name, planner.budget, "done" if done else duration(seconds)])
+    lines = [*planner.notices, tabulate(rows, ["run", "budget", "estimate"], disable_numparse=True), ""]
     lines += [f"About {duration(total)} on {device}, one run at a time: a rough figure from a few timed steps."]
-    lines += [f"Stand-in: {path.name} for {dataset}." for dataset, path in request.substitutes.items()]
+    lines += [f"Stand-in: {path.name} for {dataset}." for dataset, path in planner.substitutes.items()]
     return "\n".join([*lines, *(f"Missing: {problem}" for problem in missing)])
 
 
@@ -57,8 +51,13 @@ def _seconds(setup: Setup, tasks: list[data.TaskData], device: torch.device) -> 
     test = sum(len(task.test) for task in tasks) or count * min(protocol.test_limit or 10**9, USUAL_TEST_IMAGES)
     with random_state_kept(device):
         seconds = [0.0, 0.0]
-        run_together([_time_an_image(setup, device, seconds, 1 if setup.entry.kind.ceiling else count)], device)
-    passes = protocol.eval_samples + count * count / 2 * protocol.matrix_samples if setup.world.binary else 2 * count
+        run_together([_time_an_image(setup, device, seconds, 1 if setup.method.kind.ceiling else count)], device)
+    # An image is decoded once for each importance sample, and about twice for any other score.
+    passes = sum(
+        (1 if score.when == "at the end" else count)
+        * next((getattr(protocol, key) or 2 for key in score.options if key.endswith("_samples")), 2)
+        for score in setup.scores
+    )
     return seconds[0] * train * protocol.epochs + seconds[1] * test * passes
 
 
@@ -78,7 +77,9 @@ def _time_an_image(setup: Setup, device: torch.device, seconds: list[float], tas
     stepper = Stepper(trainer.method.train(), feed, 8, 0, engine)
     stepper.start()
     seconds[0] = _fastest(lambda: stepper.advance(1), device) * feed.epoch_steps / images
-    if not world.classes and (components := trainer.method.eval().components()):
+    if Ability.DENSITY in trainer.method.abilities(setup.settings, world) and (
+        components := trainer.method.eval().components()
+    ):
         x, samples = feed.examples(torch.arange(4, device=device)).images, 2 if slow else 250
         estimator, keys = Estimator.for_job(device, 0), torch.arange(4, device=device)
         seconds[1] = _fastest(lambda: estimator.component(components[0], x, keys, samples), device) / (4 * samples)

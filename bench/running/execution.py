@@ -1,34 +1,34 @@
 """Carries one run from wherever it stands to its finished record."""
 
+import os
 import time
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
-from functools import partial
+from datetime import timedelta
+from pathlib import Path
 from typing import Protocol
 
 import numpy as np
 import torch
 from filelock import Timeout
 
+from bench import provenance
 from bench.data import Images
-from bench.errors import BadInput
+from bench.errors import BadInput, user_traceback
 from bench.evaluation.bounds.generations import STATE_FILE, Effort
 from bench.evaluation.bounds.observer import Bounds
-from bench.evaluation.evaluator import Evaluation, costs
+from bench.evaluation.evaluator import SCORES_FILE, costs
 from bench.evaluation.grids import save_grids
-from bench.evaluation.scores import SCORES_FILE
-from bench.files import write_text
+from bench.files import StorageError, copy_file, remove_leftovers, replacing, write_text
 from bench.metrics import load_extractor
 from bench.precision import describe
-from bench.records import RECORD_FILE, Measurement, Record, read_record, write_record
-from bench.running import provenance
-from bench.running.folders import ERROR_FILE, lock
-from bench.running.progress import duration
-from bench.running.registry import user_traceback
-from bench.running.run import JOB_FILE, Run
+from bench.records import Record, write_record
+from bench.running.folders import ERROR_FILE, SOURCE_FOLDER, lock
+from bench.running.run import Run
 from bench.running.tensorboard import Curves
-from bench.training.checkpoint import MODEL_FILE
+from bench.spec.run_spec import SPEC_FILE
+from bench.training.checkpoint import MODEL_FILE, checksum_of, damaged, kept_model
 from bench.training.sharing import Work
 from bench.training.stepper import Diverged, Engine
 from bench.training.trainer import Observer, Trainer
@@ -43,25 +43,8 @@ class Reporter(Protocol):
     def finish(self, run: str, outcome: str) -> None: ...
 
 
-@dataclass
-class _Progress(Observer):
-    report: Callable[[str, float], None]
-    tasks: int
-
-    def progressed(self, task: int, step: int, steps: int, losses: dict[str, float]) -> None:
-        self.report(f"task {task}/{self.tasks}", TRAINING_SHARE * (task - 1 + step / steps) / self.tasks)
-
-
-def current_record(run: Run) -> Record:
-    return read_record(run.folder) if (run.folder / RECORD_FILE).exists() else run.blank_record.model_copy(deep=True)
-
-
-def is_complete(run: Run, record: Record) -> bool:
-    """Done, with every score that this command asks for."""
-    protocol = run.setup.protocol
-    same_fid = all(record.protocol[key] == getattr(protocol, key) for key in ("fid_extractor", "fid_images"))
-    scored = all(record.final(metric) is not None and (metric != "fid" or same_fid) for metric in protocol.metrics)
-    return record.status == "done" and scored
+def duration(seconds: float) -> str:
+    return str(timedelta(seconds=round(seconds)))
 
 
 def execute(
@@ -73,7 +56,7 @@ def execute(
     tensorboard: bool = False,
 ) -> Work[None]:
     """A fault in the run goes into its record. A full disk or Ctrl-C passes through, and leaves it to be resumed."""
-    if not rescore and is_complete(run, current_record(run)):
+    if not rescore and is_settled(run):
         reporter.finish(run.name, "already done")
         return
     try:
@@ -82,121 +65,140 @@ def execute(
         reporter.finish(run.name, "skipped: another process is running it")
         return
     with held, ExitStack() as opened:
-        record, started = current_record(run), time.monotonic()
-        if not rescore and is_complete(run, record):
-            reporter.finish(run.name, "already done")
-            return
-        finished_before = record.status == "done"
+        record, started = run.record(), time.monotonic()
+        remove_leftovers(run.folder)
         (run.folder / ERROR_FILE).unlink(missing_ok=True)
         watchers = [opened.enter_context(closing(Curves(run.folder, record)))] if tensorboard else []
         try:
-            yield from _Execution(run, record, device, reporter, neighbours).go(rescore, watchers)
-            record.status, outcome = "done", f"done in {duration(time.monotonic() - started)}"
+            outcome = "already done"
+            if not rescore:
+                _keep_what_it_is_made_from(run)
+            if rescore or not run.evaluator.is_complete(record):
+                yield from _Execution(run, record, device, reporter, rescore).go(neighbours, watchers)
+                outcome = f"done in {duration(time.monotonic() - started)}"
+            write_record(run.folder, record)
+        except StorageError:
+            raise
         except Exception as error:
-            if isinstance(error, OSError) and not isinstance(error, FileNotFoundError):
-                raise
             known = isinstance(error, Diverged | BadInput)
-            record.status, record.error = "failed", str(error) if known else f"{type(error).__name__}: {error}"
             outcome = f"FAILED. {error}" if known else f"FAILED.\n{user_traceback(error)}"
             write_text(run.folder / ERROR_FILE, outcome + "\n")
-        # A failure to add a score must not cost a finished run the scores that it has.
-        if record.status == "done" or not finished_before:
-            write_record(run.folder, record)
+            # A failure to add a score must not cost a finished run the scores that it has.
+            if record.status != "done":
+                record.status, record.error = "failed", str(error) if known else f"{type(error).__name__}: {error}"
+                write_record(run.folder, record)
         reporter.finish(run.name, outcome)
 
 
-class _Execution:
-    def __init__(self, run: Run, record: Record, device: torch.device, reporter: Reporter, neighbours: int) -> None:
-        self.run, self.record, self.device, self.reporter, self.neighbours = run, record, device, reporter, neighbours
-        self.setup = run.setup
-        self.eval_seconds = record.final("eval_seconds", "all") or 0.0
+def is_settled(run: Run) -> bool:
+    """Complete, and with nothing in its folder to bring up to date. A read-only folder is left as it is."""
+    if not run.evaluator.is_complete(record := run.record()):
+        return False
+    stored, spec = run.stored_record(), run.folder / SPEC_FILE
+    text = spec.read_text(encoding="utf-8") if spec.exists() else ""
+    moved = (run.folder / MODEL_FILE).exists() and text != run.spec.model_dump_json(indent=1)
+    same_scores = stored is not None and stored.measurements == record.measurements
+    return (same_scores and not moved) or not os.access(run.folder, os.W_OK)
 
-    def go(self, rescore: bool, watchers: Sequence[Observer]) -> Work[None]:
-        run, record, setup = self.run, self.record, self.setup
-        stages = self._stages()
-        if record.status != "done" or not (run.folder / MODEL_FILE).exists():
-            self._open()
-        needs_features = setup.entry.kind.needs_features(setup.settings)
-        trainer = Trainer(
-            setup.build,
-            record.seed,
-            Engine(self.device, setup.protocol.precision, setup.protocol.compile),
-            run.folder,
-            [*self._observers(len(stages)), *watchers],
-            load_extractor(setup.protocol.kds_extractor, self.device) if needs_features else None,
-        )
-        if (asked := setup.protocol).bound_points and record.status != "done":
-            effort = Effort(asked.bound_points, asked.bound_images, asked.bound_steps, asked.bound_samples)
+
+def _keep_what_it_is_made_from(run: Run) -> None:
+    write_text(run.folder / SPEC_FILE, run.spec.model_dump_json(indent=1))
+    if source := run.setup.method.source:
+        for path in [*source.files, *run.setup.files]:
+            if path.is_relative_to(source.root):
+                with replacing(run.folder / SOURCE_FOLDER / path.relative_to(source.root)) as scratch:
+                    scratch.write_bytes(source.files[path] if path in source.files else path.read_bytes())
+
+
+@dataclass
+class _Execution(Observer):
+    run: Run
+    record: Record
+    device: torch.device
+    reporter: Reporter
+    rescore: bool
+
+    def go(self, neighbours: int, watchers: Sequence[Observer]) -> Work[None]:
+        run, record, protocol = self.run, self.record, self.run.setup.protocol
+        finished, end = record.status == "done", len(record.tasks)
+        stages = [end] if record.ceiling else list(range(1, end + 1))
+        if not finished:
+            self._open(neighbours)
+        trainer = open_model(run.folder, record, self._trainer, MODEL_FILE) if finished else self._trainer(MODEL_FILE)
+        trainer.observers = [self, *watchers]
+        if run.setup.needs_features and not finished:
+            trainer.extractor = load_extractor(protocol.kds_extractor, self.device)
+        if protocol.bound_points and not finished:
+            effort = Effort(protocol.bound_points, protocol.bound_images, protocol.bound_steps, protocol.bound_samples)
             trainer.observers = [*trainer.observers, Bounds(trainer, run.tasks, effort, record, run.folder)]
-        evaluation = Evaluation(run, record, trainer.method, lambda share: None)
-        for stage, (after_task, images) in enumerate(stages, 1):
+        for stage, after_task in enumerate(stages, 1):
             if trainer.position.tasks_done < stage:
-                self._report(f"task {stage}/{len(stages)}", TRAINING_SHARE * (stage - 1) / len(stages))
-                yield from trainer.learn(images())
-            if trainer.position.tasks_done == stage and record.status != "done":
-                yield from self._timed(evaluation.matrix_row(after_task))
+                self.progressed(stage, 0, 1, {})
+                yield from trainer.learn(self._training_images(after_task))
+            if trainer.position.tasks_done == stage:
+                if protocol.keep_models and after_task < end:
+                    copy_file(run.folder / MODEL_FILE, run.folder / kept_model(after_task))
                 record.decisions = list(trainer.position.decisions)
                 record.execution |= trainer.position.notes
-                write_record(run.folder, record)
+                yield from self._measure(trainer, after_task, MODEL_FILE)
+            elif after_task in run.evaluator.kept_models(record) and run.evaluator.lacking(record, stage, self.rescore):
+                earlier = open_model(run.folder, record, self._trainer, kept_model(stage), stage)
+                yield from self._measure(earlier, stage, kept_model(stage))
         (run.folder / STATE_FILE).unlink(missing_ok=True)
-        self._drop_stale_scores(rescore)
-        evaluation.report = lambda share: self._report("scoring", TRAINING_SHARE + (1 - TRAINING_SHARE) * share)
-        yield from self._timed(evaluation.final())
-        record.measure(costs(trainer.method, trainer.position, len(record.tasks)))
-        save_grids(trainer.method, evaluation.tests, run.folder, record.seed)
-        evaluation.scorer.forget()
+        record.measure(costs(trainer.method, trainer.position, end))
+        save_grids(trainer.method, list({task.name: task for task in run.tasks}.values()), run.folder, record.seed)
+        record.status, record.model = "done", checksum_of(run.folder / MODEL_FILE)
 
-    def _stages(self) -> Sequence[tuple[int, Callable[[], Images]]]:
-        """What to train on in turn, each with the number of tasks learned after it."""
-        tasks = self.run.tasks
-        if not self.record.ceiling:
-            return [(place, partial(getattr, task, "train")) for place, task in enumerate(tasks, 1)]
+    def progressed(self, task: int, step: int, steps: int, losses: dict[str, float]) -> None:
+        stages = 1 if self.record.ceiling else len(self.record.tasks)
+        self.reporter.update(
+            self.run.name, f"task {task}/{stages}", TRAINING_SHARE * (task - 1 + step / steps) / stages
+        )
+
+    def _trainer(self, file: str) -> Trainer:
+        protocol = self.run.setup.protocol
+        engine = Engine(self.device, protocol.precision, protocol.compile)
+        return Trainer(self.run.setup.build, self.run.seed, engine, self.run.folder, model_file=file)
+
+    def _measure(self, trainer: Trainer, after_task: int, file: str) -> Work[None]:
+        trained = TRAINING_SHARE * after_task / len(self.record.tasks)
+
+        def report(share: float) -> None:
+            last = after_task == len(self.record.tasks)
+            self.reporter.update(self.run.name, "scoring", trained + last * (1 - TRAINING_SHARE) * share)
+
+        yield from self.run.evaluator.measure(self.record, trainer.method, after_task, file, self.rescore, report)
+        write_record(self.run.folder, self.record)
+        (self.run.folder / SCORES_FILE).unlink(missing_ok=True)
+
+    def _training_images(self, after_task: int) -> Images:
+        tasks = self.run.tasks if self.record.ceiling else self.run.tasks[after_task - 1 : after_task]
         sets = list({task.name: task.train for task in tasks}.values())
-        labels = [each.labels for each in sets if each.labels is not None]
+        labels = [each.labels for each in sets if each.labels is not None and self.run.setup.world.classes]
+        pixels = np.concatenate([each.pixels for each in sets]) if len(sets) > 1 else sets[0].pixels
+        return Images(pixels, np.concatenate(labels) if labels else None)
 
-        def everything() -> Images:
-            return Images(np.concatenate([each.pixels for each in sets]), np.concatenate(labels) if labels else None)
-
-        return [(len(tasks), everything)]
-
-    def _open(self) -> None:
-        run, record = self.run, self.record
-        if not (run.folder / MODEL_FILE).exists():
-            if record.status == "done":
-                raise BadInput(f"It has no {MODEL_FILE} to score. Train it again, into another --out folder.")
-            record.matrix = None
-            (run.folder / SCORES_FILE).unlink(missing_ok=True)
+    def _open(self, neighbours: int) -> None:
+        record = self.record
+        if not (self.run.folder / MODEL_FILE).exists():
+            record.matrix, record.scorings, record.other_tests = None, [], []
         record.status, record.error = "running", None
-        record.commit, record.versions = provenance.commit(), provenance.versions()
-        record.hardware = describe(self.device)
-        record.execution |= {
-            "device": self.device.type,
-            "threads": torch.get_num_threads(),
-            "neighbours": self.neighbours,
-        }
-        write_text(run.folder / JOB_FILE, run.setup.job.model_dump_json(indent=1))
-        write_record(run.folder, record)
+        record.commit, record.versions, record.hardware = (
+            provenance.commit(),
+            provenance.versions(),
+            describe(self.device),
+        )
+        record.execution |= {"device": self.device.type, "threads": torch.get_num_threads(), "neighbours": neighbours}
+        write_record(self.run.folder, record)
 
-    def _observers(self, stages: int) -> list[Observer]:
-        return [_Progress(self._report, stages)]
 
-    def _drop_stale_scores(self, rescore: bool) -> None:
-        record, protocol, end = self.record, self.setup.protocol, len(self.record.tasks)
-        stale = {"ll", "ll_task", "mse", "accuracy"} if rescore else set()
-        if "fid" in protocol.metrics:
-            asked = protocol.model_dump(include={"fid_extractor", "fid_images"})
-            stale |= {"fid"} if rescore or not asked.items() <= record.protocol.items() else set()
-            record.protocol |= asked
-        if not self.setup.world.binary and "ll" not in protocol.metrics:
-            stale -= {"ll", "ll_task"}
-        record.protocol["metrics"] = sorted({*record.protocol["metrics"], *protocol.metrics})
-        record.measurements = [row for row in record.measurements if row.after_task != end or row.metric not in stale]
-
-    def _timed(self, work: Work[None]) -> Work[None]:
-        started = time.monotonic()
-        yield from work
-        self.eval_seconds += time.monotonic() - started
-        self.record.measure([Measurement(len(self.record.tasks), "all", "eval_seconds", round(self.eval_seconds, 2))])
-
-    def _report(self, activity: str, share: float) -> None:
-        self.reporter.update(self.run.name, activity, share)
+def open_model(folder: Path, record: Record, load: Callable[[str], Trainer], file: str, stage: int = 0) -> Trainer:
+    """A model of a finished run, checked to be the one that it should be. `stage` is the last unless given."""
+    if not (folder / file).exists():
+        raise BadInput(f"{folder} has no {file}. Train it again, with: {record.command} --out ANOTHER_FOLDER")
+    trainer = load(file)
+    if trainer.position.tasks_done != (stage or (1 if record.ceiling else len(record.tasks))):
+        raise damaged(folder / file, f"it is a model from after task {trainer.position.tasks_done}")
+    if not stage and record.model not in (None, checksum_of(folder / file)):
+        raise damaged(folder / file, "it is not the model that this run trained")
+    return trainer

@@ -9,6 +9,7 @@ from bench.records import RECORD_FILE, Record, read_record, write_record
 
 LOCK_FILE = "run.lock"
 ERROR_FILE = "error.log"
+SOURCE_FOLDER = "source"
 
 
 def lock(folder: Path) -> BaseFileLock:

@@ -2,7 +2,6 @@
 
 import itertools
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -12,95 +11,115 @@ from bench import data
 from bench.errors import BadInput, Problems, unknown
 from bench.metrics import load_extractor
 from bench.running import registry
-from bench.running.run import Job, Run, Setup, protocol_of
+from bench.running.folder_index import FolderIndex
+from bench.running.registry import NamedMethod
+from bench.running.run import Run
+from bench.running.setup import Setup
 from bench.spec import budgets
-from bench.spec.budgets import HarnessSettings
+from bench.spec.request import Request
+from bench.spec.run_spec import RunSpec
 from bench.spec.sequence import TaskSequence, load_sequence, sequence_names
+from bench.spec.settings import HarnessSettings, listed, pairs, unset
 
 MOST_RUNS = 10_000
 
 
-@dataclass
-class Request:
-    sequence: str
-    methods: Sequence[str]
-    seeds: Sequence[int]
-    budget: str | None
-    data_dir: Path
-    settings: Mapping[str, Any] = field(default_factory=dict)
-    substitutes: Mapping[str, Path] = field(default_factory=dict)
-    sweep: Mapping[str, Sequence[Any]] = field(default_factory=dict)
+class Planner:
+    """Reads no image until `runs` is called. What is wrong goes into `problems`."""
 
-
-def setups(request: Request, problems: Problems) -> tuple[TaskSequence | None, list[Setup]]:
-    """One for each method, point of the sweep and seed."""
-    sequence = None
-    with problems.gather():
-        sequence = load_sequence(request.sequence)
-    budget = request.budget or ("quick" if request.sequence == "demo" else "paper")
-    if budget not in budgets.BUDGETS:
-        problems.add(unknown("budget", budget, budgets.BUDGETS))
-        budget = "paper"
-    if not request.seeds or min(request.seeds) < 0:
-        problems.add("Give one or more seeds, each 0 or more, as in --seeds 0,1,2.")
-    entries, named = _entries(request.methods, sequence, problems)
-    points = list(itertools.islice(itertools.product(*request.sweep.values()), MOST_RUNS + 1))
-    if not 0 < len(points) * max(1, len(entries)) * max(1, len(request.seeds)) <= MOST_RUNS:
-        problems.add(f"One command makes from 1 to {MOST_RUNS:,} runs. Change the seeds or the sweep.")
-        return sequence, []
-    found = []
-    for point in points:
-        shared, own = _route({**request.settings, **dict(zip(request.sweep, point, strict=True))}, entries, problems)
-        if sequence is None:
-            continue
+    def __init__(self, request: Request, problems: Problems) -> None:
+        self.problems, self.out = problems, Path(request.out).expanduser()
+        self.data_dir = Path(request.data_dir or data.default_data_dir()).expanduser().resolve()
+        self.seeds = _seeds(request.seeds, problems)
+        self.sequence: TaskSequence | None = None
+        self.notices: list[str] = []
+        """What was read of each task, and why a run starts afresh."""
         with problems.gather():
-            protocol_of(sequence, budget, shared)
-        for entry in entries:
-            job = Job(
-                sequence=sequence.name
-                if request.sequence in sequence_names()
-                else str(Path(request.sequence).resolve()),
-                method=entry.name,
-                method_file=entry.file,
-                budget=budget,
-                overrides=shared | {key: value for key, value in own[entry.name].items() if _is_protocol(key, entry)},
-                method_overrides={key: value for key, value in own[entry.name].items() if not _is_protocol(key, entry)},
-                data_dir=request.data_dir.resolve(),
-                substitutes={name: path.absolute() for name, path in request.substitutes.items()},
+            self.sequence = load_sequence(request.sequence)
+        given = pairs(request.set, "--set KEY=VALUE", problems)
+        sweep = {
+            key: listed(values) if isinstance(values, str) else values
+            for key, values in pairs(request.sweep, "--sweep KEY=A,B", problems).items()
+        }
+        stand_ins = pairs(request.substitute, "--substitute DATASET=PATH", problems)
+        self.substitutes = {name: Path(path).expanduser().absolute() for name, path in stand_ins.items()}
+        self.budget = (request.budget or (self.sequence.budget if self.sequence else "paper")).lower()
+        if self.budget not in budgets.BUDGETS:
+            problems.add(unknown("budget", self.budget, budgets.BUDGETS))
+        self.methods, self.named = _methods(listed(request.methods), self.sequence, problems)
+        points = list(itertools.islice(itertools.product(*sweep.values()), MOST_RUNS + 1))
+        if not 0 < len(points) * max(1, len(self.methods)) * len(self.seeds) <= MOST_RUNS:
+            problems.add(f"One command makes from 1 to {MOST_RUNS:,} runs. Change the seeds or the sweep.")
+            points = []
+        name = str(request.sequence)
+        self.where = name.lower() if name.lower() in sequence_names() else str(Path(name).expanduser().resolve())
+        self.setups = [
+            setup for point in points for setup in self._setups(given | dict(zip(sweep, point, strict=True)))
+        ]
+        """One for each method and point of the sweep."""
+        if self.sequence and self.setups:
+            first = self.setups[0]
+            read = {
+                *registry.every_threshold(first.world, self.budget, ""),
+                *(key for s in self.setups for key in s.world.thresholds),
+            }
+            problems.add(
+                *(f"{name}: {unknown('threshold', key, read)}" for key in self.sequence.thresholds if key not in read)
             )
-            with problems.gather():
-                setup = Setup.of(job, sequence)
+
+    def _setups(self, settings: Mapping[str, Any]) -> list[Setup]:
+        shared, own = _route(settings, self.methods, self.problems)
+        if self.sequence is None:
+            return []
+        with self.problems.gather():
+            budgets.settings_for(self.sequence, self.budget, shared)
+        found = []
+        for method in self.methods:
+            harness = (
+                own[method.name].keys() & HarnessSettings.model_fields.keys() - method.kind.Settings.model_fields.keys()
+            )
+            spec = RunSpec(
+                sequence=self.where,
+                method=method.name,
+                method_file=method.file,
+                budget=self.budget,
+                overrides=shared | {key: own[method.name].pop(key) for key in harness},
+                method_overrides=own[method.name],
+                data_dir=self.data_dir,
+                substitutes=self.substitutes,
+            )
+            with self.problems.gather():
+                setup = Setup.of(spec, self.sequence, method)
                 if not (refusal := setup.refusal()):
-                    found += [replace(setup, job=job.model_copy(update={"seed": seed})) for seed in request.seeds]
-                elif entry.name in named:
-                    problems.add(f"{entry.name} cannot run on {sequence.name}: {refusal}.")
-    return sequence, found
+                    found.append(setup)
+                elif method.name in self.named:
+                    self.problems.add(f"{method.name} cannot run on {self.sequence.name}: {refusal}.")
+        return found
 
-
-def plan(request: Request, out: Path, device: torch.device, problems: Problems) -> list[Run]:
-    """Raises `BadInput` with every problem, those already gathered included."""
-    sequence, wanted = setups(request, problems)
-    if blocked := next((path for path in (out, *out.parents) if path.exists() and not path.is_dir()), None):
-        problems.add(f"{blocked} is a file. Give --out a folder.")
-    if sequence and not wanted:
-        with problems.gather():
-            substitutes = dict(request.substitutes)
-            data.prepare(sequence, request.data_dir, substitutes, split="test", train_limit=2, test_limit=1)
-    prepared: dict[tuple[object, ...], list[data.TaskData]] = {}
-    runs: dict[str, Run] = {}
-    for setup in wanted:
-        key = setup.protocol.split, setup.protocol.train_limit, setup.protocol.test_limit
-        if key not in prepared:
-            prepared[key] = []
-            with problems.gather():
-                prepared[key] = setup.prepare_data()
-        if prepared[key]:
-            run = Run(setup, prepared[key], out)
-            runs.setdefault(run.name, run)
-    if runs:
-        load_extractors(wanted, device, problems)
-    problems.report()
-    return list(runs.values())
+    def runs(self) -> list[Run]:
+        """Each in the folder that already holds it, if one does."""
+        if blocked := next((path for path in (self.out, *self.out.parents) if path.is_file()), None):
+            self.problems.add(f"{blocked} is a file. Give --out a folder.")
+        if self.sequence and not self.setups:
+            with self.problems.gather():
+                data.prepare(self.sequence, self.data_dir, self.substitutes, split="test", train_limit=2, test_limit=1)
+        prepared: dict[tuple[object, ...], list[data.TaskData]] = {}
+        folders, runs = FolderIndex(self.out), []
+        for setup in self.setups:
+            key = setup.protocol.split, setup.protocol.train_limit, setup.protocol.test_limit
+            if key not in prepared:
+                prepared[key] = []
+                with self.problems.gather():
+                    prepared[key] = setup.prepare_data()
+            for seed in self.seeds if prepared[key] else ():
+                with self.problems.gather():
+                    runs.append(run := Run(setup, seed, prepared[key], self.out))
+                    run.folder = folders.of(run.blank_record)
+        self.notices = [
+            *dict.fromkeys(task.summary for tasks in prepared.values() for task in tasks),
+            *folders.restarts(),
+        ]
+        return list({(run.folder, run.blank_record.command): run for run in runs}.values())
 
 
 def load_extractors(wanted: Sequence[Setup], device: torch.device, problems: Problems) -> None:
@@ -109,45 +128,48 @@ def load_extractors(wanted: Sequence[Setup], device: torch.device, problems: Pro
             load_extractor(name, device)
 
 
-def _entries(
-    methods: Sequence[str], sequence: TaskSequence | None, problems: Problems
-) -> tuple[list[registry.Entry], set[str]]:
+def _seeds(given: Any, problems: Problems) -> list[int]:
+    if (texts := listed(given)) and all(text.isdecimal() for text in texts):
+        return list(dict.fromkeys(map(int, texts)))
+    problems.add(f"Seeds are one or more whole numbers from 0, as in --seeds 0,1,2, not {given!r}.")
+    return [0]
+
+
+def _methods(
+    given: Sequence[str], sequence: TaskSequence | None, problems: Problems
+) -> tuple[list[NamedMethod], set[str]]:
     """The methods, and the names of those that were asked for one by one."""
-    found: dict[str, registry.Entry] = {}
+    found: dict[str, NamedMethod] = {}
     named: set[str] = set()
-    if not methods:
+    if not given:
         problems.add("Give one or more methods, or --methods all. `bench list` shows them.")
-    for method in methods:
-        for name in [*registry.ALWAYS, *(sequence.methods if sequence else [])] if method == "all" else [method]:
+    for word in given:
+        everything = word.lower() == "all"
+        for name in [*registry.usual_names(), *(sequence.methods if sequence else [])] if everything else [word]:
             with problems.gather():
-                for entry in registry.from_file(Path(name)) if name.lower().endswith(".py") else [registry.find(name)]:
-                    if found.setdefault(entry.name, entry) != entry:
-                        raise BadInput(f"Two different methods are named {entry.name!r}. Rename one.")
-                    named |= set() if method == "all" else {entry.name}
+                for method in registry.lookup(name):
+                    if found.setdefault(method.name, method) != method:
+                        raise BadInput(f"Two different methods are named {method.name!r}. Rename one.")
+                    named |= set() if everything else {method.name}
     return list(found.values()), named
 
 
 def _route(
-    settings: Mapping[str, Any], entries: Sequence[registry.Entry], problems: Problems
+    settings: Mapping[str, Any], methods: Sequence[NamedMethod], problems: Problems
 ) -> tuple[dict[str, Any], dict[str, dict[str, Any]]]:
     """`epochs` reaches every method. `degm.threshold` reaches `degm` or, where that is not run, its presets."""
     shared: dict[str, Any] = {}
-    own: dict[str, dict[str, Any]] = {entry.name: {} for entry in entries}
-    for key, given in settings.items():
-        value = None if isinstance(given, str) and given.lower() in ("none", "null") else given
-        method, _, setting = key.rpartition(".")
-        targets = [method] if method in own else [entry.name for entry in entries if entry.kind.name == method]
-        if method and not targets:
-            problems.add(f"--set {key} names no method of this command. {unknown('method', method, own)}")
-        elif not method and key not in HarnessSettings.model_fields:
-            of_methods = [f"{entry.name}.{name}" for entry in entries for name in entry.kind.Settings.model_fields]
+    own: dict[str, dict[str, Any]] = {method.name: {} for method in methods}
+    for key, value in settings.items():
+        name, _, setting = key.rpartition(".")
+        targets = [name] if name in own else [method.name for method in methods if method.kind.name == name]
+        if name and not targets:
+            problems.add(f"--set {key} names no method of this command. {unknown('method', name, own)}")
+        elif not name and key not in HarnessSettings.model_fields:
+            of_methods = [f"{method.name}.{field}" for method in methods for field in method.kind.Settings.model_fields]
             problems.add(unknown("setting", key, [*HarnessSettings.model_fields, *of_methods]))
-        elif not method:
-            shared[key] = value
-        for name in targets:
-            own[name][setting] = value
+        elif not name:
+            shared[key] = unset(value)
+        for target in targets:
+            own[target][setting] = unset(value)
     return shared, own
-
-
-def _is_protocol(key: str, entry: registry.Entry) -> bool:
-    return key in HarnessSettings.model_fields and key not in entry.kind.Settings.model_fields

@@ -1,12 +1,86 @@
-"""The source files that make up a user's method, and their hash."""
+"""The source files that make up a user's method: their hashes, and their loading."""
 
 import ast
+import builtins
 import hashlib
-from collections.abc import Iterator, Mapping
+import sys
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from importlib import import_module, invalidate_caches
+from importlib.abc import Loader
+from importlib.machinery import ModuleSpec
+from importlib.util import module_from_spec, spec_from_file_location
 from pathlib import Path
+from types import ModuleType
+from typing import Any
 
 
-def with_imports(file: Path, root: Path, package: str | None = None) -> dict[Path, bytes]:
+class Source(Loader):
+    """A file, and what it imports from below `root`. It is also the finder and the loader of those modules."""
+
+    def __init__(self, file: Path, root: Path, package: str | None = None) -> None:
+        self.file, self.root, self.files = file, root, _with_imports(file, root, package)
+        plain = (text.replace(b"\r\n", b"\n").removeprefix(b"\xef\xbb\xbf") for text in self.files.values())
+        self.file_hash = _hash(b"\0".join(plain))
+        self.package = f"bench_user_{self.file_hash}_{_hash(bytes(file))}"
+
+    @cached_property
+    def code(self) -> str:
+        """Without comments, docstrings and layout."""
+        trees = [ast.parse(text) for text in self.files.values()]
+        for node in (node for tree in trees for node in ast.walk(tree)):
+            if isinstance(body := getattr(node, "body", None), list):
+                body[:] = [
+                    line for line in body if not (isinstance(line, ast.Expr) and isinstance(line.value, ast.Constant))
+                ]
+        return "\0".join(map(ast.unparse, trees))
+
+    @property
+    def code_hash(self) -> str:
+        return _hash(self.code.encode())
+
+    def load(self) -> ModuleType:
+        """Into a package of its own, so that two methods may each have a `nets.py`."""
+        if self.package not in sys.modules:
+            spec = ModuleSpec(self.package, None)
+            spec.submodule_search_locations = [str(self.root)]
+            sys.modules[self.package] = module_from_spec(spec)
+            sys.meta_path.insert(0, self)
+            invalidate_caches()
+        return import_module(self._module_name(self.file))
+
+    def find_spec(self, name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
+        for file in self.files if name.startswith(self.package) else ():
+            if self._module_name(file) == name:
+                below = [str(file.parent)] if file.stem == "__init__" else None
+                return spec_from_file_location(name, file, loader=self, submodule_search_locations=below)
+        return None
+
+    def exec_module(self, module: ModuleType) -> None:
+        """Compiled from the bytes that were hashed: cached bytecode can outlive a quick edit."""
+        file = Path(str(module.__file__))
+        vars(module)["__builtins__"] = vars(builtins) | {"__import__": self._import}
+        exec(compile(self.files[file], file, "exec"), vars(module))
+
+    def _import(
+        self, name: str, globals: Any = None, locals: Any = None, fromlist: Sequence[str] = (), level: int = 0
+    ) -> ModuleType:
+        first = name.partition(".")[0]
+        if level or not any(self._module_name(file).split(".")[1] == first for file in self.files if file != self.file):
+            return builtins.__import__(name, globals, locals, fromlist, level)
+        module = builtins.__import__(f"{self.package}.{name}", globals, locals, fromlist)
+        return module if fromlist else sys.modules[f"{self.package}.{first}"]
+
+    def _module_name(self, file: Path) -> str:
+        *folders, stem = (part.replace(".", "_") for part in file.relative_to(self.root).with_suffix("").parts)
+        return ".".join([self.package, *folders, *[stem] * (stem != "__init__" or not folders)])
+
+
+def _hash(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()[:12]
+
+
+def _with_imports(file: Path, root: Path, package: str | None) -> dict[Path, bytes]:
     """`file`, and every module below `root` that it imports, directly or not; only `package`'s, if one is named."""
     sources, waiting = {}, [file]
     while waiting:
@@ -32,9 +106,3 @@ def _imports(source: bytes, package: tuple[str, ...]) -> Iterator[tuple[str, ...
         elif isinstance(node, ast.ImportFrom):
             base = package[: len(package) + 1 - node.level] if node.level else ()
             yield from ((*base, *filter(None, (node.module or "").split(".")), alias.name) for alias in node.names)
-
-
-def digest(sources: Mapping[Path, bytes]) -> str:
-    """The same wherever the files lie, and whichever line ends and byte-order mark an editor gave them."""
-    plain = (source.replace(b"\r\n", b"\n").removeprefix(b"\xef\xbb\xbf") for source in sources.values())
-    return hashlib.sha256(b"\0".join(plain)).hexdigest()[:12]

@@ -22,7 +22,6 @@ from bench import ROOT
 from bench.errors import BadInput, explain, unknown
 
 SHAPES = "a sequence has 1 or 3 channels, and is binary at size 28 or continuous at size 32, 64 or 128"
-_DEGM_THRESHOLDS = {28: 40.0, 32: 400.0, 64: 600.0, 128: 600.0}
 _MAX_FILE_BYTES = 1 << 20
 
 
@@ -90,7 +89,10 @@ class TaskSequence(_Table):
     """Of the Gaussian pixel likelihood, in the units of `pixel_range`."""
     classes: Annotated[int, Field(ge=2)] | None = None
     """Makes the sequence supervised."""
-    thresholds: dict[Literal["degm", "kfd", "nll"], Annotated[float, Field(ge=0)]] = {}
+    thresholds: dict[str, Annotated[float, Field(ge=0)]] = {}
+    """Published for this sequence. They are passed on to the methods."""
+    budget: str = "paper"
+    """Unless the command names another."""
     settings: dict[str, Any] = {}
     """Harness settings that differ at the paper budget."""
     methods: list[str] = []
@@ -102,11 +104,7 @@ class TaskSequence(_Table):
     def _fill_defaults(cls, given: Any) -> Any:
         if not isinstance(given, dict):
             return given
-        size = given.get("size")
-        filled: dict[str, Any] = {"binary": size == 28, "thresholds": {}} | given
-        if isinstance(size, int) and isinstance(filled["thresholds"], dict):
-            defaults = {"degm": _DEGM_THRESHOLDS.get(size, 0.0), "kfd": 150.0, "nll": 50.0}
-            filled["thresholds"] = defaults | filled["thresholds"]
+        filled: dict[str, Any] = {"binary": given.get("size") == 28} | given
         if "pixel_range" in given and isinstance(given.get("tasks"), list):
             inherited = {"paper_range": given["pixel_range"]}
             filled["tasks"] = [inherited | task if isinstance(task, dict) else task for task in given["tasks"]]
@@ -122,7 +120,7 @@ class TaskSequence(_Table):
     @field_validator("size", "channels")
     @classmethod
     def _has_networks(cls, value: int, field: ValidationInfo) -> int:
-        if value not in (_DEGM_THRESHOLDS if field.field_name == "size" else (1, 3)):
+        if value not in ((28, 32, 64, 128) if field.field_name == "size" else (1, 3)):
             raise ValueError(f"{value} is not supported: {SHAPES}")
         return value
 

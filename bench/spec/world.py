@@ -29,7 +29,8 @@ class World(BaseModel):
     elbo_samples: int = 1
     replay_scale: float = 1
     """Below 1 where the budget cuts tasks down: replay sets of a fixed size shrink by this factor."""
-    thresholds: dict[str, float] = {"degm": 40, "kfd": 150, "nll": 50}
+    thresholds: dict[str, float] = {}
+    """Above which a task counts as new: those that this method reads."""
     kds_images: int = 1000
     """Images a side in a test of whether a task is new."""
 

@@ -1,16 +1,16 @@
 """Checkpoints: tensors in safetensors, with JSON beside them in the header. Nothing is pickled."""
 
-import errno
 import os
 import time
+import zlib
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+import safetensors.torch
 import torch
 from pydantic import BaseModel, ValidationError
 from safetensors import SafetensorError, safe_open
-from safetensors.torch import save_file
 from torch import Tensor, nn
 
 from bench.errors import BadInput
@@ -60,24 +60,48 @@ def tensors_of(model: nn.Module) -> dict[str, Tensor]:
     return {**dict(model.named_parameters()), **dict(model.named_buffers())}
 
 
-def save_tensors(path: Path, tensors: Mapping[str, Tensor], header: dict[str, str] | None = None) -> None:
+def kept_model(after_task: int) -> str:
+    return f"model-after-{after_task}.safetensors"
+
+
+def _checksum(tensors: Mapping[str, Tensor], header: Mapping[str, str]) -> str:
+    total = zlib.crc32(repr(sorted(header.items())).encode())
+    for name, value in sorted(tensors.items()):
+        total = zlib.crc32(f"{name}{value.dtype}{tuple(value.shape)}".encode(), total)
+        total = zlib.crc32(value.reshape(-1).view(torch.uint8).numpy().data, total) if value.numel() else total
+    return f"{total:08x}"
+
+
+def save_tensors(path: Path, tensors: Mapping[str, Tensor], header: Mapping[str, str] = {}) -> None:
     plain = {
         name: value.detach().to("cpu", copy=True, memory_format=torch.contiguous_format)
         for name, value in tensors.items()
     }
     with replacing(path) as scratch:
-        try:
-            save_file(plain, scratch, header)
-        except SafetensorError as error:
-            raise OSError(errno.EIO, f"Cannot write {path}: {error}") from error
+        # safetensors' own writer ignores the umask.
+        scratch.write_bytes(safetensors.torch.save(plain, {**header, "checksum": _checksum(plain, header)}))
 
 
 def load_tensors(path: Path) -> tuple[dict[str, Tensor], dict[str, str]]:
+    """Files of the first release have no checksum."""
     try:
         with safe_open(path, "pt") as file:
-            return {name: file.get_tensor(name).clone() for name in file.keys()}, file.metadata() or {}  # noqa: SIM118
+            tensors, header = {name: file.get_tensor(name).clone() for name in file.keys()}, file.metadata() or {}  # noqa: SIM118
     except SafetensorError as error:
-        raise BadInput(f"{path} is damaged ({error}). Delete it, and the run goes on from before it.") from error
+        raise damaged(path, str(error)) from error
+    if (stated := header.pop("checksum", None)) and stated != _checksum(tensors, header):
+        raise damaged(path, "its checksum does not match")
+    return tensors, header
+
+
+def checksum_of(path: Path) -> str | None:
+    with safe_open(path, "pt") as file:
+        return (file.metadata() or {}).get("checksum")
+
+
+def damaged(path: Path, reason: str) -> BadInput:
+    remedy = "it, and the task starts again" if path.name == PROGRESS_FILE else "its folder, and the run trains again"
+    return BadInput(f"{path} is damaged ({reason}). Restore it from a backup, or delete {remedy}.")
 
 
 def save(path: Path, position: Position, tensors: Mapping[str, Tensor]) -> None:
@@ -89,7 +113,7 @@ def load(path: Path) -> tuple[Position, dict[str, Tensor]]:
     try:
         position = Position.model_validate_json(header["position"])
     except (KeyError, ValidationError) as error:
-        raise BadInput(f"{path} is not a checkpoint that this release reads. Delete it, or upgrade.") from error
+        raise damaged(path, "it does not say which task it follows") from error
     if position.format > FORMAT:
         raise BadInput(f"{path} has format {position.format}; this release reads up to {FORMAT}. Upgrade it.")
     return position, tensors

@@ -5,9 +5,12 @@ import hashlib
 import random
 from collections.abc import Iterator
 from contextlib import contextmanager
+from threading import RLock
 
 import numpy as np
 import torch
+
+_TURN = RLock()
 
 
 def derive(*purpose: object) -> int:
@@ -24,11 +27,14 @@ def reseed(seed: int, device: torch.device) -> None:
 
 @contextmanager
 def random_state_kept(device: torch.device) -> Iterator[None]:
-    """For calls from a user's program, whose own random numbers must go on as they would have."""
-    python, numpy = random.getstate(), np.random.get_state()
-    try:
-        with torch.random.fork_rng([device] if device.type == "cuda" else []):
+    """For calls from a user's program, whose own random numbers must go on as they would have.
+
+    The generators are global, so threads take turns.
+    """
+    with _TURN, torch.random.fork_rng([device] if device.type == "cuda" else []):
+        python, numpy = random.getstate(), np.random.get_state()
+        try:
             yield
-    finally:
-        random.setstate(python)
-        np.random.set_state(numpy)
+        finally:
+            random.setstate(python)
+            np.random.set_state(numpy)

@@ -49,6 +49,7 @@ class Trainer:
         folder: Path | None = None,
         observers: Sequence[Observer] = (),
         extractor: Callable[[Tensor], Tensor] | None = None,
+        model_file: str = MODEL_FILE,
     ) -> None:
         """Starts after the last finished task in `folder`. With no folder, nothing is saved."""
         self.seed, self.engine, self.folder = seed, engine, folder
@@ -57,8 +58,8 @@ class Trainer:
         reseed(derive(seed, "build"), engine.device)
         self.method = build()
         self._place()
-        if folder and (folder / MODEL_FILE).exists():
-            self.position, tensors = checkpoint.load(folder / MODEL_FILE)
+        if folder and (folder / model_file).exists():
+            self.position, tensors = checkpoint.load(folder / model_file)
             for index, decision in enumerate(self.position.decisions):
                 self.method.tasks_done = decision.task - 1
                 self._grow(decision.plan, index)

@@ -1,13 +1,12 @@
 """Finds out before training whether a method can give what a measurement needs."""
 
 from collections.abc import Callable
+from contextlib import suppress
 
 import numpy as np
 import torch
-from torch import Tensor
 
 from bench.data import Images
-from bench.errors import BadInput
 from bench.method import Method, World
 from bench.training.feed import TaskImages
 from bench.training.seeds import random_state_kept
@@ -20,18 +19,12 @@ def noise_images(world: World, count: int) -> Images:
     return Images(pixels, np.zeros(count, np.int64) if world.classes else None)
 
 
-def what_it_lacks(build: Callable[[], Method], ask: Callable[[Method, Tensor], object]) -> str | None:
-    """Grows the method for a first task of noise, and returns its reason if `ask` is refused."""
+def grown_on_noise(build: Callable[[], Method]) -> Method | None:
+    """Untrained, but with the parts that a first task gives it."""
     device = torch.device("cpu")
-    with random_state_kept(device), torch.no_grad():
-        try:
-            method = build().eval()
-            task = TaskImages(noise_images(method.world, TRIAL_IMAGES), method.world, device)
-            method.grow(method.plan(task))
-            ask(method, task.take(2).images)
-        except (NotImplementedError, BadInput) as error:
-            return str(error).removesuffix(".")
-        except Exception:
-            # Any other fault is the run's to report, with its traceback; it may also come of the made-up task.
-            return None
+    # A fault is the run's to report, with its traceback; it may also come of the made-up task.
+    with random_state_kept(device), torch.no_grad(), suppress(Exception):
+        method = build().eval()
+        method.grow(method.plan(TaskImages(noise_images(method.world, TRIAL_IMAGES), method.world, device)))
+        return method.eval()
     return None

@@ -17,7 +17,8 @@ from bench.data import default_data_dir
 from bench.kernels.plain import PlainBinaryVae
 from bench.metrics import log_likelihood
 from bench.precision import find_device
-from bench.running.run import Job, Setup
+from bench.running.setup import Setup
+from bench.spec.run_spec import RunSpec
 from bench.training.feed import TaskImages
 from bench.training.sharing import run_together
 from bench.training.stepper import Engine
@@ -26,7 +27,7 @@ from bench.training.trainer import Trainer
 
 def prepared(epochs):
     overrides = {"epochs": epochs, "split": "validation"}
-    setup = Setup.of(Job(sequence="s-f", method="iwelbo-gr-5", overrides=overrides, data_dir=default_data_dir()))
+    setup = Setup.of(RunSpec(sequence="s-f", method="iwelbo-gr-5", overrides=overrides, data_dir=default_data_dir()))
     return setup, setup.prepare_data()[0]
 
 

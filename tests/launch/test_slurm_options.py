@@ -3,8 +3,10 @@ from pathlib import Path
 import pytest
 
 import bench
+from bench.errors import Problems
 from bench.launch import slurm
-from bench.launch.slurm import Cluster, sbatch_options
+from bench.launch.slurm import Cluster
+from bench.spec.settings import pairs
 
 
 @pytest.fixture
@@ -42,7 +44,9 @@ def test_a_job_asks_for_a_gpu_where_the_partition_has_them(login_node, options, 
 
 
 def test_extra_options_pass_through(login_node):
-    extra = asked(sbatch=sbatch_options(["--mem=32G", "exclusive", "mail-type=END"]))["additional_parameters"]
+    extra = asked(sbatch=pairs(["--mem=32G", "exclusive", "mail-type=END"], "", Problems(), bare=True))[
+        "additional_parameters"
+    ]
     assert extra == {"requeue": True, "mem": "32G", "exclusive": True, "mail_type": "END"}
 
 

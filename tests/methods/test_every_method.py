@@ -10,7 +10,7 @@ import toy_tasks
 from toy_tasks import run, same_weights, scores, weights
 
 import bench
-from bench.evaluation.evaluator import Evaluation
+from bench.evaluation.evaluator import Evaluator
 from bench.method import World
 from bench.running import registry
 from bench.training import checkpoint
@@ -88,9 +88,9 @@ def test_a_new_process_resumes_to_the_same_bits(unbroken, tmp_path, monkeypatch)
 def test_neither_test_images_nor_evaluation_reach_training(unbroken, tmp_path, monkeypatch):
     size, _, runs, records = unbroken
     other_tests = toy_tasks.write_sequence(tmp_path, size, tasks=2, test_seed=2)
-    monkeypatch.setattr(Evaluation, "matrix_row", lambda *_: iter(()))
+    monkeypatch.setattr(Evaluator, "measure", lambda *_: iter(()))
     for record in run(other_tests, METHODS[::-1], tmp_path, SETTINGS):
-        assert record.run != records[record.method].run
+        assert record.run == records[record.method].run and record.data != records[record.method].data
         assert same_weights(weights(tmp_path, record), weights(runs, records[record.method])), record.method
 
 

@@ -11,6 +11,7 @@ from scipy import stats
 from synthetic_runs import HOSTILE, TASKS, make
 
 from bench.errors import BadInput
+from bench.records.format_1 import upgrade
 from bench.reporting import seeds
 from bench.reporting.formats import latex_document, write
 from bench.reporting.published import all_cells
@@ -103,7 +104,7 @@ def test_estimates_from_other_sample_counts_share_no_cell():
 
 def test_fid_from_two_extractors_shares_no_column_and_splits_no_table():
     records = [make(name, 0, 20, metrics=["mse", "fid"], settings={"fid_extractor": name}) for name in ("one", "two")]
-    first, second = rows(records)
+    first, second = rows([upgrade(record) for record in records])
     assert first["table"] == second["table"]
     assert (first["fid (one)"], first["fid (two)"], second["fid (two)"]) == ("20.0", "", "20.0")
 

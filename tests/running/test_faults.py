@@ -1,6 +1,6 @@
 import errno
-import json
 import random
+from pathlib import Path
 
 import pytest
 import torch
@@ -8,10 +8,10 @@ import toy_tasks
 from toy_tasks import run, same_weights, scores, weights
 
 import bench
-from bench import BadInput
-from bench.evaluation.scores import Scorer
+from bench import BadInput, api
+from bench.evaluation import subject
 from bench.records import read_records
-from bench.running import folders, saved
+from bench.running import folders
 from bench.training import checkpoint
 
 BROKEN = """
@@ -88,17 +88,16 @@ def test_dry_run_lists_runs_and_missing_data_and_trains_nothing(cli, tmp_path):
 def test_a_full_disk_damages_nothing(sequence, tmp_path, monkeypatch):
     (expected,) = run(sequence, "degm", tmp_path / "roomy")
     monkeypatch.setenv(checkpoint.SECONDS_VARIABLE, "0")
-    save_file, full = checkpoint.save_file, [True]
+    write, full = Path.write_bytes, [True]
 
-    def filling(tensors, path, header):
-        position = json.loads((header or {}).get("position", "{}"))
-        if (position.get("tasks_done"), position.get("step")) == (1, 3) and full:
+    def filling(path, content):
+        if rb"\"tasks_done\":1" in content[:9000] and rb"\"step\":3,\"held" in content[:9000] and full:
             full.clear()
-            path.write_bytes(b"half")
+            write(path, b"half")
             raise OSError(errno.ENOSPC, "No space left on device")
-        save_file(tensors, path, header)
+        write(path, content)
 
-    monkeypatch.setattr(checkpoint, "save_file", filling)
+    monkeypatch.setattr(Path, "write_bytes", filling)
     with pytest.raises(OSError, match="No space"):
         run(sequence, "degm", tmp_path / "full")
     ((folder, record),) = read_records(tmp_path / "full")
@@ -111,15 +110,15 @@ def test_scoring_resumes_where_it_stopped(sequence, tmp_path, monkeypatch):
     settings = {"eval_samples": 150}
     (expected,) = run(sequence, "degm", tmp_path / "a", settings)
     monkeypatch.setenv(checkpoint.SECONDS_VARIABLE, "0")
-    calls, score = [], Scorer._within_memory
+    calls, score = [], subject._within_memory
 
-    def counted(self, *arguments):
+    def counted(*arguments):
         calls.append(1)
         if len(calls) == stop_at:
             raise KeyboardInterrupt
-        return score(self, *arguments)
+        return score(*arguments)
 
-    monkeypatch.setattr(Scorer, "_within_memory", counted)
+    monkeypatch.setattr(subject, "_within_memory", counted)
     stop_at = None
     run(sequence, "degm", tmp_path / "b", settings)
     stop_at, calls[:] = len(calls), []
@@ -163,7 +162,7 @@ def test_other_settings_make_other_runs_and_the_same_are_skipped(sequence, tmp_p
 
 def test_eval_repeats_the_scores_and_adds_fid(sequence, tmp_path):
     (record,) = run(sequence, "degm", tmp_path, {"eval_samples": 150})
-    (again,) = saved.evaluate(tmp_path, "cpu", None, metrics="fid", fid_extractor="pixels")
+    (again,), _ = api.evaluate(tmp_path, "cpu", None, metrics="fid", fid_extractor="pixels")
     assert scores(again) == scores(record) | {(2, "mean", "fid"): again.final("fid")}
     assert again.final("fid") > 0 and again.protocol["fid_extractor"] == "pixels"
     assert record.final("ll") <= record.final("ll_task") + 1e-6 <= record.final("ll") + 0.7
@@ -177,7 +176,10 @@ def test_forgetting_comes_from_the_matrix(sequence, tmp_path):
     assert record.final("steps", "all") == 2 * 10 * (48 // 16)
 
 
-def test_a_score_that_a_method_cannot_give_is_refused_before_training(sequence, tmp_path):
-    with pytest.raises(BadInput, match="no Gaussian latent"):
-        run(sequence, "lineage", tmp_path / "out", {"metrics": "interpolation_mse"})
+def test_a_method_that_lacks_a_score_gets_a_dash_and_one_that_lacks_the_headline_is_refused(sequence, tmp_path):
+    exact, latent = run(sequence, "lineage,finetune", tmp_path, {"metrics": "interpolation_mse"})
+    assert exact.status == "done" and exact.final("interpolation_mse") is None
+    assert latent.final("interpolation_mse") > 0
+    with pytest.raises(BadInput, match="lineage cannot run on bars: it cannot reconstruct"):
+        run(sequence, "lineage", tmp_path / "out", {"headline": "mse"})
     assert not (tmp_path / "out").exists()

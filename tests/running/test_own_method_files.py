@@ -1,3 +1,5 @@
+import inspect
+import shutil
 import sys
 
 import pytest
@@ -28,7 +30,7 @@ def run(methods, out):
 
 
 def source_hash(file):
-    return registry.from_file(file)[0].source_hash
+    return registry.from_file(file)[0].source.file_hash
 
 
 def test_an_edited_method_neither_resumes_nor_shares_a_cell(mine, tmp_path):
@@ -38,6 +40,8 @@ def test_an_edited_method_neither_resumes_nor_shares_a_cell(mine, tmp_path):
     assert first.status == second.status == "done"
     assert first.method_hash != second.method_hash and first.configuration != second.configuration
     assert first.final("ll") != second.final("ll")
+    assert "0 * super" not in inspect.getsource(type(bench.load_model(tmp_path, run=first.run)))
+    shutil.rmtree(tmp_path / first.run / "source")
     with pytest.raises(bench.BadInput, match="source has changed"):
         bench.load_model(tmp_path, run=first.run)
 
@@ -106,6 +110,27 @@ def test_an_installed_package_offers_its_method_through_an_entry_point(tmp_path,
     record = run("mine", tmp_path / "runs")
     assert record.status == "done"
     (site / "her_lab/parts.py").write_text("# edited\n")
-    assert record.method_hash not in (None, registry.find("mine").source_hash)
+    assert record.method_hash not in (None, registry.find("mine").source.file_hash)
     with pytest.raises(bench.BadInput, match="No module named 'her_lab.gone'"):  # noqa: RUF043
         registry.find("broken")
+    (site / "her_lab/parts.py").write_text("edited = True\n")
+    assert bench.load_model(tmp_path / "runs").name == "mine"
+
+
+@pytest.mark.parametrize("statement", ["from parts.size import UNITS", "import parts.size; UNITS = parts.size.UNITS"])
+def test_two_files_each_get_their_own_neighbours_even_when_they_import_late(tmp_path, statement):
+    for name, units in (("few", 3), ("many", 50)):
+        (tmp_path / name / "parts").mkdir(parents=True)
+        (tmp_path / name / "parts/size.py").write_text(f"from base import ONE\nUNITS = {units} * ONE\n")
+        (tmp_path / name / "base.py").write_text("ONE = 1\n")
+        late = f"    def grow(self, plan):\n        {statement}\n        self.units = UNITS\n"
+        (tmp_path / name / "method.py").write_text(MINE.replace('"mine"', repr(name)) + late)
+    run([tmp_path / "few/method.py", tmp_path / "many/method.py"], tmp_path / "runs")
+    assert [bench.load_model(tmp_path / "runs", method=name).units for name in ("few", "many")] == [3, 50]
+    assert "parts" not in sys.modules and "base" not in sys.modules
+
+
+def test_her_own_oserror_fails_her_run_alone(mine, tmp_path):
+    mine.write_text(MINE.replace("return super().loss(batch)", "raise PermissionError(13, 'Not yours')"))
+    hers, other = bench.run("demo", [mine, "finetune"], budget="smoke", device="cpu", out=tmp_path)
+    assert (hers.status, other.status) == ("failed", "done") and "Not yours" in hers.error

@@ -39,12 +39,6 @@ def test_methods_and_task_names_are_the_published_ones():
         assert tasks in (set(), {task.name for task in sequence.tasks})
 
 
-def test_thresholds_default_by_size():
-    assert load_sequence("s-m").thresholds == {"degm": 35, "kfd": 150, "nll": 50}
-    assert load_sequence("msficom").thresholds == {"degm": 400, "kfd": 150, "nll": 150}
-    assert load_sequence("CCCO").thresholds == {"degm": 600, "kfd": 200, "nll": 50}
-
-
 def test_the_bounds_sequence_has_unit_variance_on_byte_pixels():
     mfi = load_sequence("mfi")
     assert (mfi.binary, mfi.size, mfi.settings) == (False, 28, {"epochs": 50})

@@ -3,7 +3,8 @@
 import torch
 from torch import Tensor
 
-from bench.method import Method
+from bench.method import Ability, Method
+from bench.method.base import abilities_of
 
 
 @torch.no_grad()
@@ -12,12 +13,10 @@ def likelihood_terms(method: Method, x: Tensor, samples: int) -> dict[str, Tenso
 
     A mixture pays for its choice of component in both. Empty for a model without latent variables.
     """
-    try:
-        chosen = method.choose(x)
-        rate = method.rate(x, chosen)
-        components = method.components()
-    except NotImplementedError:
+    if not {Ability.DENSITY, Ability.RATE} <= abilities_of(method):
         return {}
+    chosen, components = method.choose(x), method.components()
+    rate = method.rate(x, chosen)
     bound = method.log_shares()[chosen]
     for index, component in enumerate(components):
         rows = (chosen == index).nonzero()[:, 0]

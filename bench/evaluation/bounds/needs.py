@@ -1,18 +1,15 @@
 """What the bounds need of a method."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
-import torch
 from torch import nn
 
-from bench.evaluation.bounds.losses import loss_of
-from bench.method import Component, Method
-from bench.training.trial import what_it_lacks
+from bench.method import Ability, Component, Method
 
 
 def components_of(method: Method) -> Sequence[Component] | None:
     """None where the model is not scored as a mixture of densities."""
-    if method.world.classes or type(method).components is Method.components:
+    if method.world.classes or Ability.DENSITY not in method.abilities(method.settings, method.world):
         return None
     return method.components()
 
@@ -33,12 +30,3 @@ def learning_components(method: Method) -> set[int]:
         if isinstance(component, nn.Module) and stepped.isdisjoint(component.parameters())
     }
     return set(range(len(components))) - frozen or set(range(max(1, len(components))))
-
-
-def refusal(build: Callable[[], Method]) -> str | None:
-    def answer(method: Method, images: torch.Tensor) -> None:
-        if can_answer(method):
-            loss_of(method.world).of_method(method, images)
-
-    lack = what_it_lacks(build, answer)
-    return lack and f"the bounds need a model that reconstructs or classifies, and {lack}"

@@ -1,22 +1,20 @@
 """Test images and Gaussian latents, whatever the method."""
 
-from contextlib import suppress
-from typing import Any
+from typing import cast
 
 import torch
 from torch import Tensor
 
 from bench.data import TaskData
 from bench.errors import BadInput
-from bench.method import GaussianComponent, Method
+from bench.method import Ability, GaussianComponent, Method
+from bench.method.base import abilities_of
 from bench.training.feed import on_device
 
 
 def gaussian_components(model: Method) -> list[GaussianComponent]:
-    with suppress(NotImplementedError):
-        components: list[Any] = list(model.components())
-        if all(isinstance(component, GaussianComponent) for component in components):
-            return components
+    if Ability.LATENTS in abilities_of(model):
+        return cast(list[GaussianComponent], list(model.components()))
     raise BadInput(f"{model.name} has no Gaussian latent space to study here. Choose a method such as d-ts-kfd.")
 
 

@@ -7,8 +7,9 @@ from safetensors.torch import load_file
 
 import bench
 from bench.errors import BadInput
-from bench.evaluation.bounds import observer, summary
+from bench.evaluation.bounds import observer
 from bench.evaluation.bounds.generations import STATE_FILE
+from bench.reporting import bounds as summary
 from bench.reporting.runs import rankings
 from bench.training import checkpoint
 from bench.training.stepper import Stepper
@@ -156,6 +157,6 @@ def test_a_method_that_cannot_reconstruct_is_refused_before_training(sequence, t
         "    def phases(self): return []\n"
         "    def components(self): return [Flips()]\n"
     )
-    with pytest.raises(BadInput, match="bounds need a model that reconstructs or classifies, and Flips cannot"):
+    with pytest.raises(BadInput, match="it cannot reconstruct, as it must for the bounds"):
         run(sequence, [tmp_path / "coins.py"], tmp_path / "out", BOUNDS)
     assert not (tmp_path / "out").exists()

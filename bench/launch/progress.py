@@ -1,18 +1,15 @@
 """Progress on stderr: bars on a terminal, plain lines elsewhere."""
 
 import time
-from datetime import timedelta
 from types import TracebackType
 from typing import Self
 
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskID, TaskProgressColumn, TextColumn, TimeRemainingColumn
 
+from bench.running.execution import duration
+
 LINE_EVERY_SECONDS = 30
-
-
-def duration(seconds: float) -> str:
-    return str(timedelta(seconds=round(seconds)))
 
 
 class Display:
@@ -32,6 +29,7 @@ class Display:
             disable=not self._console.is_terminal,
         )
         self._runs, self._finished = runs, 0
+        self.outcomes: dict[str, str] = {}
         self._total = self._bars.add_task("all runs", total=runs)
         self._active: dict[str, TaskID] = {}
         self._shares: dict[str, float] = {}
@@ -62,6 +60,7 @@ class Display:
 
     def finish(self, run: str, outcome: str) -> None:
         self._finished += 1
+        self.outcomes[run] = outcome
         self._shares.pop(run, None)
         if run in self._active:
             self._bars.remove_task(self._active.pop(run))

@@ -1,0 +1,5 @@
+from bench.method import OneVae
+
+
+class Mine(OneVae):
+    name = "mine"
