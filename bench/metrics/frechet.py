@@ -6,13 +6,13 @@ from functools import cache, cached_property
 
 import numpy as np
 import torch
-from scipy.linalg import blas, lapack
+from scipy.linalg import blas, eigvalsh, lapack
 from threadpoolctl import ThreadpoolController
 from torch import Tensor
 
 from bench.metrics.inputs import check_features
 
-BLOCK_ROWS = 1024
+BLOCK_ROWS = 512
 
 
 def frechet_distance(a: Tensor, b: Tensor) -> float:
@@ -27,8 +27,7 @@ class Gaussian:
     def __init__(self, features: Tensor) -> None:
         self.features = features.detach()
         self.count, self.width = features.shape
-        sums = [block.sum(0, dtype=torch.float64) for block in self.features.split(BLOCK_ROWS)]
-        self.mean = torch.stack(sums).sum(0) / self.count
+        self.mean = torch.stack([block.sum(0) for block in self._blocks()]).sum(0) / self.count
 
     def distance(self, other: "Gaussian") -> float:
         """With S = R^T R, the eigenvalues of S_a S_b are those of the symmetric R_a S_b R_a^T.
@@ -47,16 +46,22 @@ class Gaussian:
 
     def _eigenvalues_by_lapack(self, other: "Gaussian") -> Tensor:
         """LAPACK has symmetric and triangular products, which torch lacks, at a quarter to a half of the cost."""
-        factor, order, rank = self._pivoted_cholesky
+        factor, order, rank = self._cholesky
+        covariance = other._covariance.numpy()
+        if order is not None:
+            covariance = (covariance + np.triu(covariance, 1).T).take(order, 0).take(order, 1)
         with _torch_threads():
-            covariance = other._covariance.numpy().take(order, 0).take(order, 1)
-            product, _ = lapack.dsygst(covariance.T, factor, itype=2, lower=True, overwrite_a=True)
-            return torch.from_numpy(np.linalg.eigvalsh(product[:rank, :rank]))
+            product, _ = lapack.dsygst(covariance.T, factor, itype=2, lower=True)
+            eigenvalues = eigvalsh(product[:rank, :rank], driver="ev", overwrite_a=True, check_finite=False)
+        return torch.from_numpy(eigenvalues)
 
     @cached_property
-    def _pivoted_cholesky(self) -> tuple[np.ndarray, np.ndarray, int]:
-        """Pivoting lets the covariance be singular, as it is with a dead or a repeated feature."""
+    def _cholesky(self) -> tuple[np.ndarray, np.ndarray | None, int]:
+        """The factor, an order of the features if the covariance is singular and needs one, and the rank."""
         with _torch_threads():
+            factor, singular = lapack.dpotrf(self._covariance.numpy().T, lower=True, clean=False)
+            if not singular:
+                return factor, None, self.width
             factor, pivots, rank, _ = lapack.dpstrf(self._covariance.numpy().T, lower=True)
         factor[rank:, rank:] = 0
         return factor, pivots - 1, rank
@@ -72,25 +77,28 @@ class Gaussian:
             return self.features.to(torch.float64, copy=True).sub_(self.mean).mul_((self.count - 1) ** -0.5)
         root, singular = torch.linalg.cholesky_ex(self._covariance, upper=True)
         if singular:
-            variances, axes = torch.linalg.eigh(self._covariance)
+            variances, axes = torch.linalg.eigh(self._covariance, UPLO="U")
             root = (axes * variances.clamp(min=0).sqrt()).T
         return root
 
     @cached_property
     def _covariance(self) -> Tensor:
+        """Only its upper triangle may be read."""
         total, weight = self.mean.new_zeros(self.width, self.width), 1 / (self.count - 1)
+        centred = (block.sub_(self.mean) for block in self._blocks())
         if total.device.type != "cpu":
-            for block in self._centred_blocks():
+            for block in centred:
                 total.addmm_(block.T, block, alpha=weight)
             return total
         with _torch_threads():
-            for block in self._centred_blocks():
-                blas.dsyrk(weight, block.numpy().T, beta=1, c=total.numpy().T, overwrite_c=True)
-        return total.add_(total.tril(-1).T)
+            for block in centred:
+                blas.dsyrk(weight, block.numpy().T, beta=1, c=total.numpy().T, lower=True, overwrite_c=True)
+        return total
 
-    def _centred_blocks(self) -> Iterator[Tensor]:
-        buffer = self.mean.new_empty(min(self.count, BLOCK_ROWS), self.width)
-        return (buffer[: len(block)].copy_(block).sub_(self.mean) for block in self.features.split(BLOCK_ROWS))
+    def _blocks(self) -> Iterator[Tensor]:
+        """The features in float64, each block overwriting the last."""
+        buffer = self.features.new_empty(min(self.count, BLOCK_ROWS), self.width, dtype=torch.float64)
+        return (buffer[: len(block)].copy_(block) for block in self.features.split(BLOCK_ROWS))
 
 
 def _torch_threads() -> AbstractContextManager:

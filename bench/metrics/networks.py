@@ -1,6 +1,7 @@
 """The extractors' networks. Each maps N x 3 x H x W images in [0, 1] to features."""
 
 import io
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -13,7 +14,7 @@ State = dict[str, Tensor]
 
 POOLED_SIDE = 8
 RESNET_SIDE = 64
-DINO_SIDE = 224
+DINO_SIDE, DINO_PATCH, DINO_GRID_OFFSET = 224, 14, 0.1
 IMAGENET_MEAN, IMAGENET_STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 
 
@@ -57,12 +58,19 @@ def resnet(state: State, device: torch.device) -> Extractor:
 def dinov2(architecture: str, state: State, device: torch.device) -> Extractor:
     """The class token after the last normalisation."""
     from timm import create_model
-    from timm.models.vision_transformer import checkpoint_filter_fn
 
-    network: Any = create_model(architecture, img_size=DINO_SIDE)
-    network.load_state_dict(checkpoint_filter_fn(state, network))  # Resamples the positions, trained at 518 pixels.
+    network = create_model(architecture, img_size=DINO_SIDE)
+    network.load_state_dict(state | {"pos_embed": _resampled_positions(state["pos_embed"])})
     network.eval().to(device)
     return lambda images: network(_as_imagenet(images, DINO_SIDE, "bicubic"))
+
+
+def _resampled_positions(positions: Tensor) -> Tensor:
+    """From the training grid to ours, as the authors' code does it. timm would antialias, and give other features."""
+    side = math.isqrt(positions.shape[1] - 1)
+    grid = positions[:, 1:].float().unflatten(1, (side, side)).permute(0, 3, 1, 2)
+    grid = F.interpolate(grid, scale_factor=(DINO_SIDE // DINO_PATCH + DINO_GRID_OFFSET) / side, mode="bicubic")
+    return torch.cat([positions[:, :1], grid.flatten(2).mT], 1)
 
 
 def _behead(classifier: Any, state: State, device: torch.device) -> None:

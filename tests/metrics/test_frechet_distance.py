@@ -3,7 +3,7 @@ import torch
 from torch_fidelity.metric_fid import KEY_METRIC_FID, fid_features_to_statistics, fid_statistics_to_metric
 
 from bench.errors import BadInput
-from bench.metrics import frechet_distance
+from bench.metrics import Comparison, Reference, frechet_distance
 
 
 def features(count, width, seed):
@@ -22,6 +22,18 @@ def test_matches_torch_fidelity(n, m, dead):
     a, b = features(n, 64, 0), features(m, 64, 1)
     a[:, :dead] = 0
     assert frechet_distance(a, b) == pytest.approx(torch_fidelity(a, b), rel=1e-5)
+
+
+@pytest.mark.parametrize("repeats", [1, 3])
+def test_a_reference_serves_sets_of_any_size_with_repeated_features_and_a_large_offset(repeats):
+    def drawn(count, seed):
+        return features(count, 20, seed).repeat(1, repeats) + 1000
+
+    real = drawn(700, 0)
+    reference = Reference(real)
+    for count in (600, 10, 100):
+        fake = drawn(count, 1)
+        assert Comparison(reference, fake).fid == pytest.approx(torch_fidelity(real.double(), fake.double()), rel=1e-5)
 
 
 @pytest.mark.parametrize("count", [10, 200])
