@@ -1,6 +1,7 @@
 """Named feature extractors for the sample scores. One never stands in for another."""
 
 from collections.abc import Callable
+from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import cache, partial
 
@@ -12,6 +13,7 @@ from bench.metrics import networks
 from bench.metrics.inputs import image_problems
 from bench.metrics.networks import Extractor, State
 from bench.metrics.weights import Weights
+from bench.precision import cuda_math
 
 OVERSHOOT = 0.05  # Rounding and resampling leave [0, 1] by a little; images in [-1, 1] or [0, 255] by far more.
 FID_URL = "https://github.com/toshas/torch-fidelity/releases/download/v0.2.0/weights-inception-2015-12-05-6726825d.pth"
@@ -94,7 +96,8 @@ def _load(name: str, device: torch.device, digest: str) -> Extractor:
     @torch.no_grad()
     def extract(images: Tensor) -> Tensor:
         _check_images(images)
-        with torch.autocast(device.type, enabled=False):
+        without_tf32 = cuda_math("float32") if device.type == "cuda" else nullcontext()
+        with torch.autocast(device.type, enabled=False), without_tf32:
             batches = (batch.to(device, torch.float32).clamp(0, 1) for batch in images.split(batch_size))
             return torch.cat([network(batch.expand(-1, 3, -1, -1)) for batch in batches])
 
