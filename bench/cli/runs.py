@@ -31,7 +31,8 @@ def run(request: Request) -> None:
 def evaluate(
     folder: Annotated[Path, typer.Argument(metavar="DIR")],
     metrics: Annotated[
-        str | None, typer.Option(metavar="A,B", help=f"Add scores: {', '.join(score.name for score in SCORES)}.")
+        str | None,
+        typer.Option(metavar="A,B", help=f"Add scores: samples, {', '.join(score.name for score in SCORES)}."),
     ] = None,
     fid_extractor: Annotated[str | None, typer.Option(metavar="NAME")] = None,
     fid_images: int | None = None,

@@ -15,8 +15,10 @@ HIGHER: Direction = 1
 LOWER: Direction = -1
 UNRANKED: Direction = 0
 
-HEADLINES = ("accuracy", "mse", "ll")
+HEADLINES = ("accuracy", "mse", "ll", "fid")
 """The scores that can order a table."""
+ALL_OF_SAMPLES = "samples"
+"""As a metric, it asks for every score of samples."""
 
 
 class Score(NamedTuple):
@@ -32,8 +34,16 @@ class Score(NamedTuple):
     when: Literal["at the end", "after each task", "after all tasks or none"] = "at the end"
     goes_with: tuple[str, ...] = ()
     """The headlines beside which it is measured unasked."""
+    builds_on: tuple[str, ...] = ()
+    """Scores that it sums up. Asking for it asks for them."""
+    fewest_images: int = 2
+    """In the reference of a score of samples."""
     column: bool = True
     """False keeps it out of the usual table."""
+
+    @property
+    def is_of_samples(self) -> bool:
+        return "fid_extractor" in self.options
 
     @property
     def arrow(self) -> str:
@@ -48,7 +58,10 @@ _likelihood = partial(
     Score, scorer="likelihood", needs=(Ability.DENSITY,), options=("eval_samples",), goes_with=("ll",)
 )
 _reconstruction = partial(Score, scorer="reconstruction", needs=(Ability.RECONSTRUCT, Ability.RATE), goes_with=("mse",))
-_samples = partial(Score, needs=(Ability.SAMPLE,), options=("fid_extractor", "fid_images"))
+_samples = partial(
+    Score, needs=(Ability.SAMPLE,), options=("fid_extractor", "fid_images"), when="after each task", goes_with=("fid",)
+)
+_neighbours = partial(_samples, scorer="neighbours", fewest_images=6)
 
 SCORES = [
     Score("accuracy", HIGHER, ".2f", "%", "accuracy", (Ability.CLASSIFY,), goes_with=("accuracy",)),
@@ -63,6 +76,18 @@ SCORES = [
     _likelihood("ll", HIGHER, ".2f", "nats"),
     _likelihood("ll_task", HIGHER, ".2f", "nats"),
     _samples("fid", LOWER, ".1f", scorer="fid"),
+    _neighbours("precision", HIGHER, ".3f"),
+    _neighbours("recall", HIGHER, ".3f"),
+    _neighbours("density", HIGHER, ".3f"),
+    _neighbours("coverage", HIGHER, ".3f"),
+    _samples("balance", LOWER, ".3f", "nats", scorer="balance", fewest_images=6),
+    _samples("copies", UNRANKED, ".3f", scorer="copies"),
+    _samples("label_accuracy", HIGHER, ".1f", "%", scorer="label_accuracy", needs=(Ability.SAMPLE_CLASS,)),
+    _samples("teacher_fid", LOWER, ".1f", scorer="teacher_fid", needs=(Ability.TEACH,)),
+    _samples("fid_incremental", LOWER, ".1f", scorer="fid_incremental", when="at the end", builds_on=("fid",)),
+    _samples(
+        "sample_forgetting", LOWER, ".3f", scorer="sample_forgetting", when="at the end", builds_on=("fid", "coverage")
+    ),
     Score("interpolation_mse", LOWER, ".2f", scorer="interpolation", needs=(Ability.LATENTS,)),
     Score(
         "forgetting",
@@ -96,9 +121,11 @@ def usual_columns(scores: Iterable[Score]) -> list[str]:
 
 def wanted(headline: str, metrics: Iterable[str]) -> list[Score]:
     """One score for each scorer that these settings call for."""
-    asked, names = set(metrics), [score.name for score in SCORES]
+    asked, names = set(metrics), [*(score.name for score in SCORES), ALL_OF_SAMPLES]
     problems = [unknown("metric", name, names) for name in sorted(asked) if name not in names]
     if problems := problems + [unknown("headline", headline, HEADLINES)] * (headline not in HEADLINES):
         raise BadInput(*problems)
+    asked |= {name for score in SCORES if score.name in asked for name in score.builds_on}
+    asked |= {score.name for score in SCORES if score.is_of_samples and ALL_OF_SAMPLES in asked}
     chosen = [score for score in SCORES if score.name in asked or headline in score.goes_with]
     return list({score.scorer: next(s for s in chosen if s.scorer == score.scorer) for score in chosen}.values())

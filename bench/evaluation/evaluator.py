@@ -1,21 +1,27 @@
 """Works out from the catalogue what a record still lacks, and measures it."""
 
+import json
 import math
 import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from importlib import import_module
 from pathlib import Path
 from typing import Any
 
+import torch
+
 from bench import provenance
 from bench.data import TaskData
+from bench.data.cache import key_of
 from bench.errors import BadInput
 from bench.evaluation.catalogue import Score
-from bench.evaluation.subject import Subject
-from bench.method import Method
+from bench.evaluation.grids import save_strip
+from bench.evaluation.samples import share_of
+from bench.evaluation.subject import Draw, Rows, Subject
+from bench.method import Ability, Method
 from bench.method.base import abilities_of
 from bench.metrics.extractors import weights_digest
 from bench.precision import describe
@@ -37,10 +43,11 @@ class Evaluator:
     settings: HarnessSettings
     tasks: Sequence[TaskData]
     folder: Path
+    cache: Path
 
     def basis(self, score: Score) -> dict[str, Any]:
         basis = {option: getattr(self.settings, option) for option in score.options}
-        weights = weights_digest(basis["fid_extractor"]) if "fid_extractor" in basis else ""
+        weights = weights_digest(basis["fid_extractor"]) if score.is_of_samples else ""
         return basis | {"weights": weights} if weights else basis
 
     def lacking(self, record: Record, after_task: int, again: bool = False) -> list[Score]:
@@ -65,12 +72,30 @@ class Evaluator:
         stages = [*self.kept_models(record), len(record.tasks)]
         return record.status == "done" and not any(self.lacking(record, stage) for stage in stages)
 
+    def require_enough_images(self, ceiling: bool) -> None:
+        tests = list({task.name: task for task in self.tasks}.values())
+        counts = range(len(tests) if ceiling else 1, len(tests) + 1)
+        shares = {count: share_of(self.settings.fid_images, tests[:count]) for count in counts}
+        for score in (score for score in self.scores if score.is_of_samples):
+            if any(each < 2 or count * each < score.fewest_images for count, each in shares.items()):
+                raise BadInput(
+                    f"{score.name} needs at least {score.fewest_images} reference images, and 2 of each task. Here "
+                    f"fid_images is {self.settings.fid_images}, and the smallest test set has "
+                    f"{min(len(task.test) for task in tests)}. Raise fid_images or test_limit, or add test images."
+                )
+
     def measure(
-        self, record: Record, model: Method, after_task: int, file: str, again: bool, report: Callable[[float], None]
+        self,
+        record: Record,
+        model: Method,
+        after_task: int,
+        weights: str | None,
+        again: bool = False,
+        report: Callable[[float], None] = lambda share: None,
+        outside: Draw | None = None,
     ) -> Work[None]:
-        """`file` holds the model. Unfinished chunks are saved beside it."""
-        weights, timer, started = checkpoint.checksum_of(self.folder / file), checkpoint.Timer(), time.monotonic()
-        header = {"of": f"{weights} after {after_task}"}
+        """`weights` is the checksum of what is scored. Unfinished chunks are saved in the folder."""
+        timer, started, header = checkpoint.Timer(), time.monotonic(), {"of": f"{weights} after {after_task}"}
 
         def on_chunk(share: float) -> None:
             if timer.due():
@@ -78,24 +103,44 @@ class Evaluator:
             report(share)
 
         tests = list({task.name: task for task in self.tasks}.values())
-        subject = Subject(model, after_task, tests, self.settings, record, on_chunk=on_chunk)
+        subject = Subject(model, after_task, tests, self.settings, record, self.cache, outside, on_chunk=on_chunk)
+        real = replace(subject, is_real=True, outside=None, shared={})
         with suppress(FileNotFoundError, BadInput):
             chunks, found = checkpoint.load_tensors(self.folder / SCORES_FILE)
             subject.chunks = chunks if found == header else {}
         for score in self.lacking(record, after_task, again):
-            scorer = import_module(f"bench.evaluation.scorers.{score.scorer}")
-            rows = (yield from scorer.score(subject)) if abilities_of(model).issuperset(score.needs) else []
+            able, basis = abilities_of(model).issuperset(score.needs), self.basis(score)
+            rows = (yield from _scorer(score)(subject)) if able else []
             if fault := next((row for row in rows if not math.isfinite(row.value)), None):
                 raise Diverged(f"After task {after_task}, {fault.metric} on {fault.task} is {fault.value}.")
-            if not weights and record.has(score.scorer, after_task, self.basis(score)):
+            if not weights and not score.is_of_samples and record.has(score.scorer, after_task, basis):
                 self._require_the_old_headline(record, rows)
             if score.when == "after all tasks or none":
-                record.scorings = [
-                    s for s in record.scorings if s.scorer != score.scorer or s.basis == self.basis(score)
-                ]
-            record.store(scoring(score.scorer, after_task, self.basis(score), model, weights), rows)
+                record.scorings = [old for old in record.scorings if old.scorer != score.scorer or old.basis == basis]
+            made = scoring(score.scorer, after_task, basis, model, weights)
+            if rows and score.is_of_samples and Ability.TEACH not in score.needs:
+                made.real = yield from self._of_real_images(score, real)
+            record.store(made, rows)
+        if samples := subject.shared.get("samples"):
+            save_strip(self.folder, after_task, torch.cat(samples.images))
         seconds = (record.final("eval_seconds", "all") or 0) + time.monotonic() - started
         record.measure([Measurement(len(record.tasks), "all", "eval_seconds", round(seconds, 2))])
+
+    def _of_real_images(self, score: Score, real: Subject) -> Rows:
+        """The same for every method and seed, so it is measured once."""
+        if min(len(task.train) for task in real.learned) < score.fewest_images:
+            return []
+        if score.builds_on:
+            return (yield from _scorer(score)(real))
+        data = [(task.name, task.fingerprint) for task in real.tests]
+        key = "real", score.scorer, self.basis(score), data, real.record.tasks[: real.after_task], real.conditional
+        path = self.cache / "scoring" / f"{key_of(*key)[:32]}.json"
+        with suppress(FileNotFoundError, ValueError):
+            return [Measurement(*row) for row in json.loads(path.read_bytes())]
+        rows = yield from _scorer(score)(real)
+        # Runs race only to write the same text, and one cut short is not JSON.
+        path.write_text(json.dumps(rows), encoding="utf-8")
+        return rows
 
     def _require_the_old_headline(self, record: Record, rows: Sequence[Measurement]) -> None:
         for row in rows:
@@ -104,6 +149,10 @@ class Evaluator:
                 raise checkpoint.damaged(
                     self.folder / MODEL_FILE, f"its {row.metric} was {old:.4g}, now {row.value:.4g}"
                 )
+
+
+def _scorer(score: Score) -> Callable[[Subject], Rows]:
+    return import_module(f"bench.evaluation.scorers.{score.scorer}").score
 
 
 def scoring(scorer: str, after_task: int, basis: dict[str, Any], model: Method, weights: str | None) -> Scoring:

@@ -1,6 +1,7 @@
 """Pictures of what a finished model makes."""
 
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -12,11 +13,12 @@ from torchvision.utils import make_grid
 from bench.data import TaskData
 from bench.files import replacing
 from bench.method import Ability, Method
-from bench.method.base import abilities_of
+from bench.method.base import abilities_of, draw_samples
 from bench.training.feed import on_device
 from bench.training.seeds import derive, reseed
 
 COLUMNS = 12
+STRIP = 20
 
 
 def save_grid(path: Path, rows: Sequence[Tensor]) -> None:
@@ -26,11 +28,20 @@ def save_grid(path: Path, rows: Sequence[Tensor]) -> None:
         to_pil_image(grid).save(scratch)
 
 
+def save_strip(folder: Path, after_task: int, samples: Tensor) -> None:
+    """Evenly spaced among the samples that were scored after this task."""
+    save_grid(folder / "samples" / f"after-{after_task}.png", [samples[torch.arange(STRIP) * len(samples) // STRIP]])
+
+
 @torch.no_grad()
 def save_grids(model: Method, tests: Sequence[TaskData], folder: Path, seed: int) -> None:
-    """`samples.png` has a row an expert; `reconstructions.png` has each task's test images above their copies."""
+    """`samples.png` has a row an expert or class; `reconstructions.png` has test images above their copies."""
     reseed(derive(seed, "grids"), model.device)
-    if generators := model.generators():
+    generators = model.generators()
+    if Ability.SAMPLE_CLASS in abilities_of(model):
+        classes = np.unique(np.concatenate([task.test.labels for task in tests if task.test.labels is not None]))
+        generators = [partial(_of_class, model, int(label)) for label in classes]
+    if generators:
         save_grid(folder / "samples.png", [model.pixels.to_bytes(generate(COLUMNS)) for generate in generators])
     if Ability.RECONSTRUCT in abilities_of(model):
         rows = []
@@ -38,3 +49,7 @@ def save_grids(model: Method, tests: Sequence[TaskData], folder: Path, seed: int
             stored = on_device(task.test.pixels[np.arange(COLUMNS) * len(task.test) // COLUMNS], model.device)
             rows += [stored, model.pixels.to_bytes(model.reconstruct(model.pixels.from_bytes(stored)))]
         save_grid(folder / "reconstructions.png", rows)
+
+
+def _of_class(model: Method, label: int, count: int) -> Tensor:
+    return draw_samples(model, count, torch.full((count,), label, device=model.device))

@@ -2,19 +2,23 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from pathlib import Path
 from statistics import fmean
+from typing import Any
 
 import torch
 from torch import Tensor
 
 from bench.data import TaskData
-from bench.method import Method
+from bench.method import Ability, Method
 from bench.records import Measurement, Record
 from bench.spec.settings import HarnessSettings
 from bench.training.feed import on_device
 from bench.training.seeds import derive, reseed
 from bench.training.sharing import Work
 
+Draw = Callable[[range, Tensor | None], Tensor]
+"""uint8 images for these places among all the samples, and for these labels if they are conditional."""
 Rows = Work[list[Measurement]]
 """What a scorer's `score(subject)` is: a generator that lets other runs go between chunks, and returns its rows."""
 
@@ -27,12 +31,36 @@ class Subject:
     """Each task of the sequence once, learned or not."""
     settings: HarnessSettings
     record: Record
+    cache: Path
+    outside: Draw | None = None
+    """Gives samples that were made elsewhere, in place of the model's."""
+    is_real: bool = False
+    """Training images stand in for the samples."""
+    shared: dict[str, Any] = field(default_factory=dict)
+    """What one scorer leaves for the next."""
     chunks: dict[str, Tensor] = field(default_factory=dict)
     on_chunk: Callable[[float], None] = lambda share: None
 
     @property
     def is_last(self) -> bool:
         return self.after_task == len(self.record.tasks)
+
+    @property
+    def learned(self) -> list[TaskData]:
+        return [task for task in self.tests if task.name in self.record.tasks[: self.after_task]]
+
+    @property
+    def conditional(self) -> bool:
+        return Ability.SAMPLE_CLASS in self.model.abilities(self.model.settings, self.model.world)
+
+    def history(self, metric: str) -> dict[int, dict[str, Measurement]]:
+        """A metric's rows after every task, by task. Empty if it is missing after any."""
+        rows = self.record.real_measurements() if self.is_real else self.record.measurements
+        found: dict[int, dict[str, Measurement]] = {place: {} for place in range(1, len(self.record.tasks) + 1)}
+        for row in rows:
+            if row.metric == metric:
+                found[int(row.after_task)][row.task] = row
+        return found if all(found.values()) else {}
 
     @property
     def block(self) -> int:

@@ -54,6 +54,8 @@ class Scoring(BaseModel):
     hardware: str | None = None
     model: str | None = None
     """The checksum of the weights."""
+    real: list[Measurement] = []
+    """The same scores of training images in the samples' place."""
     shelved: list[Measurement] | None = None
     """Its rows, while those on another basis have their place in `Record.measurements`."""
 
@@ -98,6 +100,8 @@ class Record(BaseModel):
     departures: list[str] = []
     ceiling: bool = False
     """Trained on all tasks at once: a reference, never ranked."""
+    outside: bool = False
+    """Its samples were made elsewhere, so nothing is known of its training or its costs."""
     own_networks: bool = False
     """Brings its own networks or schedule in place of the sequence's."""
 
@@ -169,6 +173,9 @@ class Record(BaseModel):
         yield from ((row, scoring) for scoring in self.scorings for row in scoring.shelved or ())
         owners = {(s.after_task, metric): s for s in self.scorings if s.shelved is None for metric in s.metrics}
         yield from ((row, owners.get((row.after_task, row.metric))) for row in self.measurements)  # type: ignore[arg-type]
+
+    def real_measurements(self) -> list[Measurement]:
+        return [row for scoring in self.scorings if scoring.shelved is None for row in scoring.real]
 
     def _take_rows(self, scoring: Scoring) -> list[Measurement]:
         rows = [r for r in self.measurements if r.after_task == scoring.after_task and r.metric in scoring.metrics]

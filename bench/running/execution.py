@@ -167,7 +167,8 @@ class _Execution(Observer):
             last = after_task == len(self.record.tasks)
             self.reporter.update(self.run.name, "scoring", trained + last * (1 - TRAINING_SHARE) * share)
 
-        yield from self.run.evaluator.measure(self.record, trainer.method, after_task, file, self.rescore, report)
+        weights = checksum_of(self.run.folder / file)
+        yield from self.run.evaluator.measure(self.record, trainer.method, after_task, weights, self.rescore, report)
         write_record(self.run.folder, self.record)
         (self.run.folder / SCORES_FILE).unlink(missing_ok=True)
 

@@ -115,6 +115,7 @@ class Planner:
                 with self.problems.gather():
                     runs.append(run := Run(setup, seed, prepared[key], self.out))
                     run.folder = folders.of(run.blank_record)
+                    run.evaluator.require_enough_images(setup.method.kind.ceiling)
         self.notices = [
             *dict.fromkeys(task.summary for tasks in prepared.values() for task in tasks),
             *folders.restarts(),
@@ -145,7 +146,12 @@ def _methods(
         problems.add("Give one or more methods, or --methods all. `bench list` shows them.")
     for word in given:
         everything = word.lower() == "all"
-        for name in [*registry.usual_names(), *(sequence.methods if sequence else [])] if everything else [word]:
+        usual = (
+            [name for name in [*registry.usual_names(), *sequence.methods] if name not in sequence.without_methods]
+            if sequence
+            else []
+        )
+        for name in usual if everything else [word]:
             with problems.gather():
                 for method in registry.lookup(name):
                     if found.setdefault(method.name, method) != method:
@@ -157,12 +163,13 @@ def _methods(
 def _route(
     settings: Mapping[str, Any], methods: Sequence[NamedMethod], problems: Problems
 ) -> tuple[dict[str, Any], dict[str, dict[str, Any]]]:
-    """`epochs` reaches every method. `degm.threshold` reaches `degm` or, where that is not run, its presets."""
+    """`epochs` reaches every method. `degm.KEY` reaches `degm` or else its presets; `flow.KEY` every `flow-...`."""
     shared: dict[str, Any] = {}
     own: dict[str, dict[str, Any]] = {method.name: {} for method in methods}
     for key, value in settings.items():
         name, _, setting = key.rpartition(".")
         targets = [name] if name in own else [method.name for method in methods if method.kind.name == name]
+        targets = targets or [method.name for method in methods if name and method.name.startswith(f"{name}-")]
         if name and not targets:
             problems.add(f"--set {key} names no method of this command. {unknown('method', name, own)}")
         elif not name and key not in HarnessSettings.model_fields:

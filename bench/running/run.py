@@ -5,6 +5,7 @@ from functools import cached_property
 from pathlib import Path
 
 from bench import data
+from bench.data.cache import Cache
 from bench.errors import BadInput
 from bench.evaluation.catalogue import COSTS
 from bench.evaluation.evaluator import Evaluator
@@ -55,7 +56,9 @@ class Run:
 
     @property
     def evaluator(self) -> Evaluator:
-        return Evaluator(self.setup.scores, self.setup.protocol, self.tasks, self.folder)
+        return Evaluator(
+            self.setup.scores, self.setup.protocol, self.tasks, self.folder, Cache(self.setup.spec.data_dir).root
+        )
 
     def stored_record(self) -> Record | None:
         return read_record(self.folder) if (self.folder / RECORD_FILE).exists() else None

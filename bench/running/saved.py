@@ -58,7 +58,9 @@ def reopen(folder: Path, record: Record, data_dir: Path | None = None, **overrid
         raise BadInput(f"It has no {MODEL_FILE}. Train it again, with: {record.command} --out ANOTHER_FOLDER")
     spec = _read_spec(folder)
     spec = spec.model_copy(update={"overrides": spec.overrides | overrides, "data_dir": data_dir or spec.data_dir})
-    return Run.rebuild(spec, _method_of(folder, record))
+    run = Run.rebuild(spec, _method_of(folder, record))
+    run.evaluator.require_enough_images(record.ceiling)
+    return run
 
 
 def _read_spec(folder: Path) -> RunSpec:

@@ -4,22 +4,27 @@ import hashlib
 import json
 import shlex
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+import torch
+
 from bench import data
 from bench.errors import BadInput, Problems
 from bench.evaluation import catalogue
+from bench.evaluation.samples import shape_problem
 from bench.method import Ability, Method, Settings, World
-from bench.method.base import abilities_of
+from bench.method.base import abilities_of, draw_samples
 from bench.metrics.extractors import uses_usual_weights, weights_digest
 from bench.running import registry
 from bench.spec import budgets
 from bench.spec.run_spec import RunSpec
 from bench.spec.sequence import TaskSequence, load_sequence
 from bench.spec.settings import EXECUTION, HarnessSettings, as_json, checked, tagged
+from bench.training.seeds import random_state_kept
 from bench.training.trial import grown_on_noise
 
 
@@ -106,12 +111,22 @@ class Setup:
         # A user's class may leave reconstruction to components that do not exist yet.
         if self.method.source and Ability.RECONSTRUCT in needs and (model := grown_on_noise(self.build)):
             abilities = abilities_of(model)
-        return next(
-            (f"it cannot {need}, as it must for {job}" for need, job in needs.items() if need not in abilities), None
-        )
+        for need, job in needs.items():
+            if need not in abilities:
+                other = Ability.SAMPLE in abilities and not self.protocol.bound_points
+                return f"it cannot {need}, as it must for {job}" + ". To rank samples, add --set headline=fid" * other
+        return self._misshapen_samples() if self.method.source and any(s.is_of_samples for s in self.scores) else None
+
+    def _misshapen_samples(self) -> str | None:
+        """An untrained model may be unable to sample. One that can shows what shape its samples will have."""
+        with random_state_kept(torch.device("cpu")), torch.no_grad(), suppress(Exception):
+            if model := grown_on_noise(self.build):
+                images = draw_samples(model, 2)
+                return shape_problem(images, 2, model) if len(images) else None
+        return None
 
     def extractors(self) -> Sequence[str]:
-        for_scores = any("fid_extractor" in score.options for score in self.scores)
+        for_scores = any(score.is_of_samples for score in self.scores)
         return [self.protocol.kds_extractor] * self.needs_features + [self.protocol.fid_extractor] * for_scores
 
     def prepare_data(self) -> list[data.TaskData]:

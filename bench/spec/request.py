@@ -24,7 +24,9 @@ class Request:
         str | Path | Iterable[str | Path], Option(str, "all|A,B|FILE.py", "Names and files, separated by commas.")
     ] = "all"
     seeds: Annotated[int | str | Iterable[int], Option(str, "0,1,2")] = "0"
-    budget: Annotated[str | None, Option(str, "paper|quick|smoke", "`paper` unless given; `quick` for `demo`.")] = None
+    budget: Annotated[
+        str | None, Option(str, "paper|small|quick|smoke", "`paper` unless given; `quick` for `demo`.")
+    ] = None
     device: Annotated[str, Option(str, "auto|cpu|cuda", "`auto` takes a GPU when there is one.")] = "auto"
     data_dir: Annotated[str | Path | None, Option(Path, None, "BENCH_DATA_DIR, or else your cache folder.")] = None
     out: Annotated[str | Path, Option(Path, None, "Each run gets a folder in here.")] = "runs"

@@ -37,6 +37,7 @@ def _rising(ends: tuple[float, float]) -> tuple[float, float]:
     return ends
 
 
+Budget = Literal["paper", "small", "quick", "smoke"]
 Name = Annotated[str, Field(min_length=1, max_length=64), AfterValidator(_one_line)]
 Range = Annotated[tuple[float, float], AfterValidator(_rising)]
 Count = Annotated[int, Field(gt=0, strict=True)]
@@ -88,15 +89,19 @@ class TaskSequence(_Table):
     variance: Annotated[float, Field(gt=0)] = 0.5
     """Of the Gaussian pixel likelihood, in the units of `pixel_range`."""
     classes: Annotated[int, Field(ge=2)] | None = None
-    """Makes the sequence supervised."""
+    """Gives the images labels. The sequence is then supervised, unless `settings` names another headline."""
     thresholds: dict[str, Annotated[float, Field(ge=0)]] = {}
     """Published for this sequence. They are passed on to the methods."""
-    budget: str = "paper"
+    budget: Budget = "paper"
     """Unless the command names another."""
     settings: dict[str, Any] = {}
     """Harness settings that differ at the paper budget."""
+    budgets: dict[Budget, dict[str, Any]] = {}
+    """Those that differ at one budget alone."""
     methods: list[str] = []
     """What `--methods all` adds on this sequence."""
+    without_methods: list[str] = []
+    """What it leaves out."""
     tasks: Annotated[list[Task], Field(min_length=1, max_length=100)]
 
     @model_validator(mode="before")

@@ -25,7 +25,7 @@ def test_shipped_sequences_load_and_survive_json(name):
     assert datasets <= {*DATASETS, "fashion-sample"}
     assert sequence.pixel_range == ((-1, 1) if "celeba" in datasets else (0, 1))
     for task in sequence.tasks:
-        unit = sequence.size == 28 or task.dataset in ("mnist", "fashion", "svhn")
+        unit = name.startswith("split-") or sequence.size == 28 or task.dataset in ("mnist", "fashion", "svhn")
         assert task.paper_range == ((0, 1) if unit else (-1, 1))
 
 
