@@ -76,6 +76,7 @@ SCORES = [
     _likelihood("ll", HIGHER, ".2f", "nats"),
     _likelihood("ll_task", HIGHER, ".2f", "nats"),
     _samples("fid", LOWER, ".1f", scorer="fid"),
+    _samples("kid", LOWER, ".4f", scorer="kid"),
     _neighbours("precision", HIGHER, ".3f"),
     _neighbours("recall", HIGHER, ".3f"),
     _neighbours("density", HIGHER, ".3f"),

@@ -9,7 +9,7 @@ from PIL import Image
 import bench
 from bench.evaluation import samples
 from bench.kernels.sample import fashion
-from bench.metrics import frechet_distance, load_extractor, neighbour_scores
+from bench.metrics import frechet_distance, kernel_distance, load_extractor, neighbour_scores
 from bench.records import read_records
 from bench.training import checkpoint
 
@@ -151,6 +151,7 @@ def test_the_real_row_is_the_metrics_of_training_images_against_the_tests(folder
     fake, reference = map(torch.cat, sides.values())
     record = planted["blurs"]
     assert real(record, "fid") == pytest.approx(frechet_distance(reference, fake), rel=1e-6)
+    assert real(record, "kid") == pytest.approx(kernel_distance(reference, fake), abs=1e-9)
     assert real(record, "precision") == neighbour_scores(reference, fake, k=3)["precision"]
     assert real(record, "coverage") == neighbour_scores(reference, fake)["coverage"]
 
