@@ -1,5 +1,6 @@
 """Elastic Weight Consolidation: one classifier, held near the weights that mattered to earlier tasks."""
 
+from collections.abc import Iterable
 from typing import ClassVar
 
 import torch
@@ -19,8 +20,23 @@ class EwcSettings(Settings):
     fisher_images: PositiveInt = 500
 
 
+def flat(tensors: Iterable[Tensor]) -> Tensor:
+    return torch.cat([tensor.flatten() for tensor in tensors])
+
+
 def flat_weights(network: nn.Module) -> Tensor:
-    return torch.cat([parameter.flatten() for parameter in network.parameters()])
+    return flat(network.parameters())
+
+
+def elastic_penalty(strength: float, fisher: Tensor, centre: Tensor, weights: Tensor) -> Tensor:
+    """lambda / 2 sum_t F_t (w - w_t)^2. Up to a constant that is one quadratic, however many tasks have passed."""
+    return strength / 2 * (fisher * (weights - centre).square()).sum()
+
+
+def consolidate(fisher: Tensor, centre: Tensor, new_fisher: Tensor, weights: Tensor) -> None:
+    """Adds a task's quadratic to `fisher` and `centre`, in place."""
+    fisher += new_fisher
+    centre.lerp_(weights, (new_fisher / fisher).where(fisher > 0, 1))
 
 
 def diagonal_fisher(classifier: nn.Module, images: Tensor) -> Tensor:
@@ -40,11 +56,6 @@ def diagonal_fisher(classifier: nn.Module, images: Tensor) -> Tensor:
 
 
 class Ewc(OneClassifier[EwcSettings]):
-    """Adds lambda / 2 sum_t F_t (w - w_t)^2 to the classifier's loss.
-
-    Up to a constant that sum is one quadratic, so two vectors hold it however many tasks have passed.
-    """
-
     name = "ewc"
     source = "Kirkpatrick et al., Overcoming Catastrophic Forgetting in Neural Networks, PNAS 2017"
     departures: ClassVar[tuple[str, ...]] = ("Lambda was chosen on held-out training images at a reduced budget.",)
@@ -58,12 +69,11 @@ class Ewc(OneClassifier[EwcSettings]):
             self.register_buffer(name, torch.zeros_like(flat_weights(self.classifier)))
 
     def penalty(self) -> Tensor:
-        return self.settings.strength / 2 * (self.fisher * (flat_weights(self.classifier) - self.centre).square()).sum()
+        return elastic_penalty(self.settings.strength, self.fisher, self.centre, flat_weights(self.classifier))
 
     def loss(self, batch: Batch) -> Tensor:
         return super().loss(batch) + self.penalty() if self.tasks_done else super().loss(batch)
 
     def end_task(self, train: TrainSet) -> None:
         new = diagonal_fisher(self.classifier, train.take(self.settings.fisher_images).images)
-        self.fisher += new
-        self.centre.lerp_(flat_weights(self.classifier), (new / self.fisher).where(self.fisher > 0, 1))
+        consolidate(self.fisher, self.centre, new, flat_weights(self.classifier))

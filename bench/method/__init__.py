@@ -1,5 +1,6 @@
 """Everything that a method may use. Built-in methods have no other access to the harness."""
 
+from bench.method.backbone import Backbone
 from bench.method.base import Method, Plan, Settings, VaeSettings
 from bench.method.classifier import OneClassifier, class_loss, label, labels_of
 from bench.method.component import Component, GaussianComponent, Vae, log_mean_exp
@@ -17,10 +18,13 @@ from bench.method.lesson import (
     mean_in_blocks,
 )
 from bench.method.one_vae import OneVae
+from bench.method.strategy import Strategy
 from bench.method.student import CodedComponent, LabelledStudent, Student, TeacherStudent
 from bench.method.trunk import Branch, SharedTrunk
 from bench.networks.gaussian import Gaussian, standard_log_density
 from bench.networks.papers import Networks, widen
+from bench.networks.unet import UNet
+from bench.precision import has_fast_bfloat16
 from bench.spec.abilities import Ability
 from bench.spec.world import World
 
@@ -29,6 +33,7 @@ __all__ = [
     "NOISE_INPUTS",
     "Ability",
     "Adam",
+    "Backbone",
     "Batch",
     "Branch",
     "CodedComponent",
@@ -46,9 +51,11 @@ __all__ = [
     "Plan",
     "Settings",
     "SharedTrunk",
+    "Strategy",
     "Student",
     "TeacherStudent",
     "TrainSet",
+    "UNet",
     "Vae",
     "VaeSettings",
     "World",
@@ -58,6 +65,7 @@ __all__ = [
     "draw_in_blocks",
     "equal_shares",
     "gan_adam",
+    "has_fast_bfloat16",
     "label",
     "labels_of",
     "log_mean_exp",

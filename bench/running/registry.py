@@ -13,6 +13,7 @@ from typing import Any
 
 from bench.errors import BadInput, unknown, user_traceback
 from bench.method import Method, Settings, World
+from bench.running.combinations import with_combinations
 from bench.running.sources import Source
 
 ENTRY_POINTS = "lifelong_bench.methods"
@@ -31,7 +32,7 @@ class NamedMethod:
 
 def _named(kinds: Iterable[type[Method]], source: Source | None = None, file: Path | None = None) -> list[NamedMethod]:
     """A class's own `name` and `presets` count; those that it inherits belong to its parent."""
-    kinds = list(kinds)
+    kinds = with_combinations(list(kinds), _built_in_kinds() if source else ())
     for kind in kinds:
         if not (inspect.isclass(kind.Settings) and issubclass(kind.Settings, Settings)):
             raise BadInput(f"{kind.__name__}.Settings must be a subclass of bench.method.Settings.")
@@ -54,12 +55,17 @@ def _defined_in(module: ModuleType) -> list[type[Method]]:
 
 
 @cache
-def built_in() -> dict[str, NamedMethod]:
+def _built_in_kinds() -> list[type[Method]]:
     packages = [import_module(f"bench.{name}") for name in ("methods", "baselines")]
     modules = [
-        import_module(f"{p.__name__}.{info.name}") for p in packages for info in pkgutil.iter_modules(p.__path__)
+        import_module(info.name) for p in packages for info in pkgutil.walk_packages(p.__path__, f"{p.__name__}.")
     ]
-    return {method.name: method for module in modules for method in _named(_defined_in(module))}
+    return [kind for module in modules for kind in _defined_in(module)]
+
+
+@cache
+def built_in() -> dict[str, NamedMethod]:
+    return {method.name: method for method in _named(_built_in_kinds())}
 
 
 def usual_names() -> tuple[str, ...]:
@@ -94,7 +100,10 @@ def find(name: str) -> NamedMethod:
         for method in _named([kind], Source(file, root, kind.__module__.partition(".")[0])):
             if method.name == name:
                 return method
-        raise BadInput(f"The entry point {name!r} must bear the name of {point.value} or of one of its presets.")
+        raise BadInput(
+            f"The entry point {name!r} must bear the name of {point.value} or of one of its presets; "
+            "for a backbone or a strategy, BACKBONE-STRATEGY."
+        )
     if name.lower() in built_in():
         return built_in()[name.lower()]
     raise BadInput(unknown("method", name, [*built_in(), *installed_names()]))
@@ -104,17 +113,21 @@ def from_file(path: Path, root: Path | None = None) -> list[NamedMethod]:
     if not path.is_file():
         raise BadInput(f"There is no method file {path}.")
     path = path.resolve()
-    if own := [method for method in built_in().values() if Path(inspect.getfile(method.kind)).resolve() == path]:
-        return [method for method in own if method.name == method.kind.name]
+    if own := [kind for kind in _built_in_kinds() if Path(inspect.getfile(kind)).resolve() == path]:
+        return [built_in()[kind.name] for kind in with_combinations(own, _built_in_kinds())]
     source = Source(path, root.resolve() if root else path.parent)
     try:
         module = source.load()
         source.code  # noqa: B018 - a module that is imported only later must parse too
     except (Exception, SystemExit) as error:
         raise BadInput(f"{path} does not load:\n{user_traceback(error)}") from error
-    methods = _named(_defined_in(module), source, path)
-    if not methods:
-        raise BadInput(f"{path} defines no method. It needs a subclass of bench.method.Method with its own `name`.")
+    if not (kinds := _defined_in(module)):
+        raise BadInput(
+            f"{path} defines no method. It needs a subclass of bench.method.Method, Backbone or Strategy with its own "
+            "`name`."
+        )
+    if not (methods := _named(kinds, source, path)):
+        raise BadInput(f"{path}: {kinds[0].__name__}.suits() accepts no backbone.")
     if taken := [method.name for method in methods if method.name in built_in()]:
         raise BadInput(f"{path}: the name {taken[0]!r} belongs to a built-in method. Choose another.")
     return methods

@@ -11,16 +11,17 @@ from toy_tasks import run, same_weights, scores, weights
 
 import bench
 from bench.evaluation.evaluator import Evaluator
-from bench.method import World
+from bench.method import Strategy, World
 from bench.running import registry
 from bench.training import checkpoint
 from bench.training.stepper import Stepper
 
-VARIANTS = ["d-ts-nll", "elbo-gr-2layer", "cn-dpm-star-1", "be-rank-one", "degm-iwelbo-5"]
+VARIANTS = ["d-ts-nll", "elbo-gr-2layer", "cn-dpm-star-1", "be-rank-one", "degm-iwelbo-5", "vae-replay"]
 METHODS = [
     entry.name
     for entry in registry.built_in().values()
-    if (entry.name == entry.kind.name or entry.name in VARIANTS)
+    # test_strategies.py restarts the other combinations of a backbone and a strategy.
+    if (entry.name in VARIANTS or (entry.name == entry.kind.name and not issubclass(entry.kind, Strategy)))
     and not entry.kind.refusal(entry.kind.Settings(), World())
 ]
 # Between them, these reach expansion, reuse and specific nodes whatever the scores.

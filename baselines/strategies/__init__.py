@@ -1,0 +1,1 @@
+"""Ways of not forgetting, each for every backbone that it suits."""
