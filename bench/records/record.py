@@ -102,6 +102,8 @@ class Record(BaseModel):
     """Trained on all tasks at once: a reference, never ranked."""
     outside: bool = False
     """Its samples were made elsewhere, so nothing is known of its training or its costs."""
+    unverified: str | None = None
+    """Why its likelihood could not be verified, where it could not."""
     own_networks: bool = False
     """Brings its own networks or schedule in place of the sequence's."""
 
