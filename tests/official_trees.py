@@ -45,6 +45,13 @@ def labels(count):
     return np.arange(count, dtype=np.uint8) % 10
 
 
+def write_images(folder, images, name="{}.png"):
+    folder.mkdir(parents=True, exist_ok=True)
+    for number, image in enumerate(images):
+        Image.fromarray(image).save(folder / name.format(f"{number:03}"))
+    return folder
+
+
 def _write_idx(name, root, counts):
     for (split, count), stem in zip(counts.items(), ("train", "t10k"), strict=True):
         images = struct.pack(">4i", 2051, count, 28, 28) + pictures(name + split, count, 28, 1).tobytes()

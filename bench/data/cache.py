@@ -5,6 +5,8 @@ import json
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import dataclass
+from io import FileIO
 from pathlib import Path
 
 import numpy as np
@@ -14,8 +16,33 @@ from bench.data.images import Images
 from bench.data.origins import user_cache
 from bench.files import replacing, write_text
 
-Stored = tuple[Images, Images, str, str]
-"""Training images, test images, the fingerprint of both and that of the training images."""
+
+@dataclass(frozen=True)
+class Stored:
+    train: Images
+    test: Images
+    fingerprint: str
+    train_fingerprint: str
+    extremes: list[int]
+    """The lowest and the highest training pixel."""
+
+
+def stamp(paths: Iterable[str]) -> str:
+    """Changes with the files' names, sizes and time stamps."""
+    digest = hashlib.sha256()
+    for path in paths:
+        stat = os.stat(path)  # noqa: PTH116 - spares a Path for each of a task's files
+        digest.update(os.fsencode(f"{path}\0{stat.st_size} {stat.st_mtime_ns} {stat.st_ctime_ns}\0"))
+    return digest.hexdigest()
+
+
+def _hash_file(path: str) -> bytes:
+    # For small files this is several times as fast as hashlib.file_digest, which clears a large buffer.
+    digest = hashlib.sha256()
+    with FileIO(path) as file:
+        while chunk := file.read(1 << 16):
+            digest.update(chunk)
+    return digest.digest()
 
 
 def key_of(*parts: object) -> str:
@@ -29,24 +56,29 @@ class Cache:
         if not os.access(next(path for path in (self.root, *self.root.parents) if path.exists()), os.W_OK):
             self.root = user_cache() / "cache"
 
-    def digest(self, paths: Sequence[str]) -> str:
-        """A hash of the files' bytes, which are read again only when a size or a time stamp has changed."""
-        stamp = hashlib.sha256()
-        for path in paths:
-            stat = os.stat(path)  # noqa: PTH116 - spares a Path for each of a task's files
-            stamp.update(repr((path, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns)).encode())
-        memo = self.root / "digests" / stamp.hexdigest()
-        digest = hashlib.sha256()
+    def recall(self, key: str) -> bytes | None:
+        """What `remember` was given, unless it is absent or damaged."""
         with suppress(FileNotFoundError):
-            # Writers race only to write the same bytes, and one cut short is known by its length.
-            if len(known := memo.read_bytes()) == digest.digest_size:
-                return known.hex()
-        for path in paths:
-            with Path(path).open("rb") as file:
-                digest.update(hashlib.file_digest(file, "sha256").digest())
-        memo.parent.mkdir(parents=True, exist_ok=True)
-        memo.write_bytes(digest.digest())
-        return digest.hexdigest()
+            memo = (self.root / "memos" / key).read_bytes()
+            if memo[:32] == hashlib.sha256(memo[32:]).digest():
+                return memo[32:]
+        return None
+
+    def remember(self, key: str, content: bytes) -> None:
+        # Writers race only to write the same bytes, and one cut short is known by its checksum.
+        (self.root / "memos").mkdir(parents=True, exist_ok=True)
+        (self.root / "memos" / key).write_bytes(hashlib.sha256(content).digest() + content)
+
+    def digest(self, paths: Sequence[str]) -> bytes:
+        """A hash of the files' bytes, which are read again only when a size or a time stamp has changed.
+
+        For one file it is that file's SHA-256.
+        """
+        if known := self.recall(key := stamp(paths)):
+            return known
+        hashes = b"".join(map(_hash_file, paths))
+        self.remember(key, digest := hashes if len(paths) == 1 else hashlib.sha256(hashes).digest())
+        return digest
 
     def load(self, key: str) -> Stored | None:
         """The entry, unless it is absent, unfinished or changed since it was written."""
@@ -55,6 +87,7 @@ class Cache:
             index = json.loads((folder / "index.json").read_bytes())
             if self._fingerprint(folder, index["shape"], index["files"]) != index["fingerprint"]:
                 return None
+            extremes = index["extremes"]
         except (FileNotFoundError, ValueError, KeyError, TypeError):
             return None
         train, test = (
@@ -65,7 +98,7 @@ class Cache:
             for split in ("train", "test")
         )
         trained = [name for name in index["files"] if name.startswith("train.")]
-        return train, test, index["fingerprint"], self._fingerprint(folder, index["shape"], trained)
+        return Stored(train, test, index["fingerprint"], self._fingerprint(folder, index["shape"], trained), extremes)
 
     def fill(self, key: str, shape: list[int], make: Callable[[], Mapping[str, Iterable[np.ndarray]]]) -> Stored:
         """Writes an entry from the blocks of each of its files, unless another process has done so meanwhile."""
@@ -78,14 +111,23 @@ class Cache:
             for name, blocks in files.items():
                 # Plain writes: through a memory map, a full disk would kill the process.
                 with replacing(folder / name) as scratch, scratch.open("wb") as file:
-                    file.writelines(block.tobytes() for block in blocks)
+                    file.writelines(np.ascontiguousarray(block).data for block in blocks)
             names = list(files)
             index = {"shape": shape, "files": names, "fingerprint": self._fingerprint(folder, shape, names)}
-            write_text(folder / "index.json", json.dumps(index))
+            write_text(folder / "index.json", json.dumps(index | {"extremes": _extremes(folder / "train.pixels")}))
             stored = self.load(key)
         if stored is None:
             raise OSError(f"{folder} changed while it was being written")
         return stored
 
     def _fingerprint(self, folder: Path, shape: list[int], names: list[str]) -> str:
-        return key_of(shape, self.digest([str(folder / name) for name in names]))[:16]
+        hashes = b"".join(self.digest([str(folder / name)]) for name in names)
+        return key_of(shape, hashlib.sha256(hashes).hexdigest())[:16]
+
+
+def _extremes(path: Path) -> list[int]:
+    low, high = 255, 0
+    with path.open("rb") as file:
+        while (low, high) != (0, 255) and len(chunk := np.fromfile(file, np.uint8, 1 << 20)):
+            low, high = min(low, int(chunk.min())), max(high, int(chunk.max()))
+    return [low, high]

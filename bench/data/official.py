@@ -115,6 +115,7 @@ def read_cifar10(root: Path) -> Source:
     return Source(
         Part.whole(InMemory(train.data), np.array(train.targets)),
         Part.whole(InMemory(test.data), np.array(test.targets)),
+        class_names=train.class_to_idx,
     )
 
 

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from pathlib import Path
 
@@ -12,7 +12,7 @@ from bench.data.catalogue import DATASETS, how_to_get, release
 from bench.data.folders import read_folder
 from bench.data.npz import read_npz, read_omniglot_npz
 from bench.data.official import Files
-from bench.data.sources import Source, contents, has_copy
+from bench.data.sources import Source
 from bench.errors import BadInput, Problems, unknown
 from bench.spec.sequence import Task, TaskSequence
 
@@ -44,20 +44,16 @@ class Origin:
     reader: Callable[[Path], Source]
     files: tuple[str, ...] = ()
     """Every file that is read, or nothing for a folder of images, of which a task reads only its share."""
+    is_substitute: bool = False
 
     @cached_property
     def source(self) -> Source:
         return self.reader(self.path)
 
-    @cached_property
-    def tests_on_training_images(self) -> bool:
-        if self.form in DATASETS or self.source.test is None:
-            return False
-        if (paths := self.source.test.paths()) and not has_copy(paths[0], self.source.train.paths()):
-            return False
-        train, test = contents(self.source.train), contents(self.source.test)
-        # Drawn shapes may have so few forms that all recur by chance. Then they recur within the test set too.
-        return train == test or (test.keys() <= train.keys() and len(test) == test.total())
+    @property
+    def is_official(self) -> bool:
+        """Such a dataset is read and split as published, whatever copies it holds."""
+        return self.form in (*DATASETS, SAMPLE)
 
 
 def own_origin(path: Path, *, as_omniglot_28: bool = False) -> Origin:
@@ -86,7 +82,7 @@ def read_official(name: str, root: Path) -> Source:
 
 def _installed(dataset: str, size: int, data_dir: Path) -> Origin:
     if dataset == SAMPLE:
-        return own_origin(Path(__file__).with_name(f"{SAMPLE}.npz"))
+        return replace(own_origin(Path(__file__).with_name(f"{SAMPLE}.npz")), form=SAMPLE)
     name = release(dataset, size)
     if name not in DATASETS:
         own = own_datasets(data_dir)
@@ -111,7 +107,7 @@ def _origin(task: Task, size: int, data_dir: Path, substitutes: Mapping[str, Pat
         path = Path(substitutes[task.dataset]).expanduser().absolute()
         if not path.exists():
             raise BadInput(f"--substitute {task.dataset}: there is no folder or .npz at {path}.")
-        return own_origin(path, as_omniglot_28=task.dataset == "omniglot" and size == 28)
+        return replace(own_origin(path, as_omniglot_28=task.dataset == "omniglot" and size == 28), is_substitute=True)
     if task.path and not task.path.exists():
         raise BadInput(
             f"Task {task.name!r}: there is no folder or .npz at {task.path}. "
@@ -124,12 +120,12 @@ def locate(
     sequence: TaskSequence, data_dir: Path, substitutes: Mapping[str, Path], problems: Problems
 ) -> dict[Task, Origin]:
     """The origin of each task that has one. Tasks of one dataset share it, so it is read once."""
-    shared: dict[tuple[Path, str], Origin] = {}
+    shared: dict[tuple[Path, str, bool], Origin] = {}
     origins = {}
     for task in sequence.tasks:
         with problems.gather():
             origin = _origin(task, sequence.size, data_folder(data_dir), substitutes)
-            origins[task] = shared.setdefault((origin.path, origin.form), origin)
+            origins[task] = shared.setdefault((origin.path, origin.form, origin.is_substitute), origin)
     return origins
 
 

@@ -1,26 +1,22 @@
-"""Turns stored images of any size and mode into uint8 arrays of a sequence's shape."""
+"""Turns stored images of any size and depth into uint8 arrays of a sequence's shape."""
 
+import hashlib
 from dataclasses import dataclass
 
 import numpy as np
-from PIL import Image, ImageOps
+from PIL import Image
 
+from bench.data.decoders import Samples, decode
 from bench.data.sources import Block
-from bench.errors import BadInput, Problems
+from bench.errors import Problems
 
-MAX_PIXELS = 64_000_000
-_FORMATS = ("JPEG", "PNG", "BMP", "GIF", "TIFF", "WEBP", "PPM")
+DIM = 0.25
+"""An image is dim if no value in it exceeds this share of white."""
+FACTS = np.dtype([("hash", "<u8"), ("peak", "<f4"), ("white", "<f4")])
+"""Of one image: a hash of its prepared pixels, its highest stored value, and the value that was taken for white.
 
-
-def to_bytes(values: np.ndarray) -> np.ndarray:
-    """uint8 from 16-bit values, from floats and booleans in [0, 1], or from other integers in [0, 255]."""
-    if values.dtype == np.uint8:
-        return values
-    peak = 1 if values.dtype.kind in "fb" else 65535 if values.dtype.name == "uint16" else 255
-    low, high = values.min(), values.max()
-    if not 0 <= low <= high <= peak:
-        raise ValueError(f"{values.dtype} pixels must lie in [0, {peak}], and these reach from {low} to {high}")
-    return np.rint(values.astype(np.float32) * (255 / peak)).astype(np.uint8)
+The peak is NaN where a value is negative or NaN. For an 8-bit image that is not dim it need not be exact.
+"""
 
 
 @dataclass(frozen=True)
@@ -28,52 +24,65 @@ class Conversion:
     size: int
     channels: int
     crop: int | None = None
+    invert: bool = False
+    mirror: bool = False
+    pixel_max: float | None = None
 
-    def __call__(self, block: Block) -> np.ndarray:
-        """N x C x H x W. Names every file of the block that cannot be read."""
-        if isinstance(block, np.ndarray) and block.shape[1:] == (self.size, self.size, self.channels):
-            return block.transpose(0, 3, 1, 2)
-        converted = np.empty((len(block), self.size, self.size, self.channels), np.uint8)
-        problems = Problems()
-        for row, stored in enumerate(block):
-            with problems.gather():
-                if isinstance(stored, str):
-                    image = self._read(stored)
-                else:
-                    image = self._fit(Image.fromarray(stored[..., 0] if stored.shape[-1] == 1 else stored))
-                converted[row] = np.atleast_3d(np.asarray(image))
-        problems.report()
-        return converted.transpose(0, 3, 1, 2)
+    def __call__(self, block: Block) -> tuple[np.ndarray, np.ndarray]:
+        """The images, N x C x H x W, and their FACTS. Names every file of the block that cannot be read."""
+        facts, shape = np.zeros(len(block), FACTS), (self.size, self.size, self.channels)
+        if isinstance(block, np.ndarray) and (block.shape[1:], block.dtype, self.pixel_max) == (shape, np.uint8, None):
+            converted, facts["peak"], facts["white"] = block, block.max((1, 2, 3)), 255
+        else:
+            converted, problems = np.empty((len(block), *shape), np.uint8), Problems()
+            for row, stored in enumerate(block):
+                with problems.gather():
+                    converted[row], facts["peak"][row], facts["white"][row] = self._one(stored)
+            problems.report()
+        converted = 255 - converted if self.invert else converted
+        pixels = np.ascontiguousarray((converted[:, :, ::-1] if self.mirror else converted).transpose(0, 3, 1, 2))
+        facts["hash"] = [int.from_bytes(hashlib.sha1(image).digest()[:8]) for image in pixels]
+        return pixels, facts
 
-    def _read(self, path: str) -> Image.Image:
-        try:
-            with Image.open(path, formats=_FORMATS) as image:
-                if image.width * image.height > MAX_PIXELS:
-                    raise Image.DecompressionBombError
-                if self.crop is None:
-                    # JPEG can decode at a half to an eighth of its size, which still leaves plenty to average over.
-                    image.draft(None, (4 * self.size, 4 * self.size))
-                ImageOps.exif_transpose(image, in_place=True)
-                return self._fit(image)
-        except (Image.DecompressionBombError, Image.DecompressionBombWarning):
-            raise BadInput(f"{path} is over the limit of {MAX_PIXELS:,} pixels an image. Shrink it.") from None
-        except Image.UnidentifiedImageError:
-            raise BadInput(f"{path} is not an image in {', '.join(_FORMATS)}. Convert or remove it.") from None
-        except (OSError, ValueError, SyntaxError, EOFError) as error:
-            raise BadInput(f"{path} cannot be read: {error}. Replace or remove it.") from None
+    def _one(self, stored: str | np.ndarray) -> tuple[np.ndarray, float, float]:
+        # Four times the size still leaves plenty to average over.
+        at_least = None if self.crop else 4 * self.size
+        image, turn = decode(stored, at_least) if isinstance(stored, str) else (Samples.of(stored), None)
+        if isinstance(image, Image.Image):
+            if self.pixel_max is None and (peak := (fitted := self._fit(image, turn)).max()) > DIM * 255:
+                return fitted, peak, 255
+            image = Samples.of_image(image)
+        values, white = image.values, self.pixel_max or image.white
+        if values.dtype.name in ("bool", "uint8", "uint16"):
+            white = min(white, image.white)
+        colours = 1 if values.shape[2] < 3 else 3
+        peak = _peak(values, colours)
+        if values.dtype == np.uint8 and not self.pixel_max and peak > 1 and (values[..., colours:] == 0).any():
+            peak = 255  # Dark ink on a clear ground is not dim.
+        if isinstance(stored, str) and white == 65535 and values.dtype == np.uint16 and values.shape[2] > 1:
+            values = (values >> 8).astype(np.uint8)  # As Pillow reads such a file.
+        elif white != 255 or values.dtype != np.uint8:
+            scales = np.full(values.shape[2], 255 / white, np.float32)
+            scales[colours:] = 255 / (image.white if white < image.white and values[..., -1].max() > white else white)
+            values = np.fmin(np.fmax(np.rint(values.astype(np.float32) * scales), 0), 255).astype(np.uint8)
+        return self._fit(Image.fromarray(values[..., 0] if values.shape[2] == 1 else values), turn), peak, white
 
-    def _fit(self, image: Image.Image) -> Image.Image:
-        if image.mode.startswith(("I", "F")):
-            # Pillow's own conversion clips these at 255.
-            values = np.asarray(image)
-            if image.mode == "I" and values.min() >= 0 and values.max() <= 65535:
-                values = values.astype(np.uint16)
-            image = Image.fromarray(to_bytes(values))
+    def _fit(self, image: Image.Image, turn: Image.Transpose | None) -> np.ndarray:
+        image = image if turn is None else image.transpose(turn)
         if self.crop:
             width, height = min(self.crop, image.width), min(self.crop, image.height)
             left, top = (image.width - width) // 2, (image.height - height) // 2
             image = image.crop((left, top, left + width, top + height))
         if image.has_transparency_data:
             image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
-        grey = self.channels == 1 or image.mode in ("1", "L")
-        return image.convert("L" if grey else "RGB").resize((self.size, self.size), Image.Resampling.BILINEAR)
+        mode = "L" if self.channels == 1 or image.mode in ("1", "L") else "RGB"
+        image = image if image.mode == mode else image.convert(mode)
+        resized = image.resize((self.size, self.size), Image.Resampling.BILINEAR)
+        return np.frombuffer(resized.tobytes(), np.uint8).reshape(self.size, self.size, -1)
+
+
+def _peak(values: np.ndarray, colours: int) -> float:
+    """Of the pixels that are not wholly transparent."""
+    if values.dtype.kind in "if" and not values.min() >= 0:
+        return np.nan
+    return (values if values.shape[2] == colours else values[values[..., -1] > 0, :colours]).max(initial=0)

@@ -1,12 +1,8 @@
 """Images as a dataset stores them, read a block at a time so that memory does not follow the dataset's size."""
 
-import filecmp
-import hashlib
-from collections import Counter
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
-from pathlib import Path
-from typing import Protocol
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -14,7 +10,7 @@ MAX_IMAGES = 5_000_000
 BLOCK = 128
 
 Block = np.ndarray | list[str]
-"""uint8 images, N x H x W x C, or the paths of image files."""
+"""Images as stored, N x H x W x C, or the paths of image files."""
 
 
 class Store(Protocol):
@@ -81,6 +77,9 @@ class Part:
         kept = np.sort(positions)
         return replace(self, rows=self.rows[kept], labels=None if self.labels is None else self.labels[kept])
 
+    def where(self, chosen: np.ndarray) -> "Part":
+        return self.take(np.flatnonzero(chosen))
+
     def blocks(self) -> Iterator[Block]:
         return self.store.blocks(self.rows)
 
@@ -96,17 +95,28 @@ class Source:
     crop: int | None = None
     """The side of the central square that is kept."""
     invert: bool = False
+    validation: Part | None = None
+    class_names: Mapping[str, int] = field(default_factory=dict)
+    """The label that each named class has in the parts."""
+    has_numbers: bool = True
+    """False where the classes have only names, and a label is a name's place in sorted order."""
+    pixel_max: float | None = None
+    """The stored value that means white, where the dataset itself states it."""
+    notes: tuple[str, ...] = ()
+    """For the task's summary: what was passed over, or read in a way that a user may not expect."""
+
+    @property
+    def parts(self) -> list[Part]:
+        return [part for part in (self.train, self.test, self.validation) if part is not None]
+
+    @classmethod
+    def of_roles(cls, parts: Mapping[str, Part], notes: list[str], **rest: Any) -> "Source":
+        """From a user's train, val and test. Where there is no test, val takes its place."""
+        if "val" in parts and "test" not in parts:
+            return cls(parts["train"], parts["val"], notes=("its validation images are the test set", *notes), **rest)
+        return cls(parts["train"], parts.get("test"), validation=parts.get("val"), notes=tuple(notes), **rest)
 
 
-def contents(part: Part) -> Counter[bytes]:
-    """How often each distinct image occurs, by a hash of its stored bytes."""
-    return Counter(
-        hashlib.sha1(Path(image).read_bytes() if isinstance(image, str) else image.tobytes()).digest()
-        for block in part.blocks()
-        for image in block
-    )
-
-
-def has_copy(path: str, among: list[str]) -> bool:
-    """Reads only the files of the same size."""
-    return any(filecmp.cmp(path, other, shallow=False) for other in among)
+def listed(names: Iterable[object], most: int = 10) -> str:
+    words = [str(name) for name in names]
+    return ", ".join(words[:most]) + (f" and {len(words) - most:,} more" if len(words) > most else "")

@@ -6,7 +6,6 @@ from typing import Literal
 import numpy as np
 
 from bench.data.sources import Part, Source
-from bench.errors import BadInput
 from bench.spec.sequence import Task
 
 # RandomState, unlike Generator, promises the same stream in every release of NumPy.
@@ -14,10 +13,21 @@ _SPLIT_SEED, _VALIDATION_SEED, _LIMIT_SEED, _BINARY_SEED = range(4)
 
 
 @dataclass(frozen=True)
-class Request:
+class Selection:
+    """Which of a task's images a run asks for."""
+
     split: Literal["test", "validation"]
     train_limit: int | None
     test_limit: int | None
+
+
+@dataclass(frozen=True)
+class Split:
+    train: Part
+    test: Part
+    is_seeded: bool
+    """Whether we drew it. Then both parts are rows of one store."""
+    test_count: int | None = None
 
 
 @dataclass(frozen=True)
@@ -33,36 +43,48 @@ class Choice:
         return np.random.RandomState(_BINARY_SEED).randint(0, 255, shape, np.uint8)[self.test_positions]
 
 
-def _shuffled(part: Part, seed: int) -> np.ndarray:
+def shuffled(part: Part, seed: int = _SPLIT_SEED) -> np.ndarray:
     return np.random.RandomState(seed).permutation(len(part))
 
 
-def _hold_out(part: Part, seed: int, at_most: int | None = None, keep: int | None = None) -> tuple[Part, Part]:
-    """Sets a tenth aside, or `at_most` if that is less. A smaller `keep` gives a subset of a larger one."""
-    order = _shuffled(part, seed)
-    held = min(max(1, len(part) // 10), at_most or len(part))
-    return part.take(order[held:][:keep]), part.take(order[:held])
+def limited(part: Part, limit: int | None) -> Part:
+    """A smaller limit gives a subset of a larger one."""
+    return part.take(shuffled(part, _LIMIT_SEED)[:limit])
 
 
-def _of_classes(part: Part, labels: tuple[int, ...] | None) -> Part:
-    return part if labels is None or part.labels is None else part.take(np.flatnonzero(np.isin(part.labels, labels)))
+def _tenth(part: Part) -> int:
+    return max(1, len(part) // 10)
 
 
-def choose(source: Source, task: Task, request: Request) -> Choice:
-    if source.test is None:
-        train, test = _hold_out(source.train, _SPLIT_SEED, task.test_count, task.train_count)
-        train, test = _of_classes(train, task.labels), _of_classes(test, task.labels)
-    else:
-        train, test = _of_classes(source.train, task.labels), _of_classes(source.test, task.labels)
-        train = train.take(_shuffled(train, _SPLIT_SEED)[: task.train_count])
-        test = test.take(_shuffled(test, _SPLIT_SEED)[: task.test_count])
-    if request.split == "validation":
-        train, test = _hold_out(train, _VALIDATION_SEED)
-    if not len(train) or not len(test):
-        among = f" of the classes {list(task.labels)}" if task.labels else ""
-        raise BadInput(
-            f"Task {task.name!r} has {len(train)} training and {len(test)} {request.split} images{among}. "
-            "It needs at least one of each."
-        )
-    positions = np.sort(_shuffled(test, _LIMIT_SEED)[: request.test_limit])
-    return Choice(train.take(_shuffled(train, _LIMIT_SEED)[: request.train_limit]), test.take(positions), positions)
+def _in_classes(part: Part, labels: list[int] | None) -> np.ndarray:
+    return np.ones(len(part), bool) if labels is None or part.labels is None else np.isin(part.labels, labels)
+
+
+def _subset(part: Part, labels: list[int] | None, count: int | None) -> Part:
+    part = part.where(_in_classes(part, labels))
+    return part.take(shuffled(part)[:count])
+
+
+def for_testing(source: Source, task: Task, labels: list[int] | None, *, at_most_a_tenth: bool) -> Split:
+    if source.test is not None:
+        train, test = _subset(source.train, labels, task.train_count), _subset(source.test, labels, task.test_count)
+        return Split(train, test, is_seeded=False)
+    # The tenth is drawn before classes are, so that tasks cut from one dataset agree on it.
+    order = shuffled(source.train)
+    wanted = _in_classes(source.train, labels)[order]
+    order, tenth = order[wanted], int(wanted[: _tenth(source.train)].sum())
+    held = min(task.test_count or tenth, tenth if at_most_a_tenth else len(order))
+    train, test = source.train.take(order[held:][: task.train_count]), source.train.take(order[:held])
+    return Split(train, test, is_seeded=True, test_count=task.test_count)
+
+
+def for_validation(train: Part, source: Source, labels: list[int] | None) -> Split:
+    if source.validation is not None:
+        return Split(train, _subset(source.validation, labels, None), is_seeded=False)
+    order = shuffled(train, _VALIDATION_SEED)
+    return Split(train.take(order[_tenth(train) :]), train.take(order[: _tenth(train)]), is_seeded=True)
+
+
+def choose(split: Split, selection: Selection) -> Choice:
+    positions = np.sort(shuffled(split.test, _LIMIT_SEED)[: selection.test_limit])
+    return Choice(limited(split.train, selection.train_limit), split.test.take(positions), positions)

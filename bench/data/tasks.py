@@ -1,33 +1,26 @@
-"""Prepares the tasks of a sequence: checks them all, then decodes each once into the cache."""
+"""Prepares the tasks of a sequence: checks them all, keeps test images out of training, and fills the cache."""
 
-import os
-import sys
-from collections import deque
+import json
 from collections.abc import Iterable, Iterator, Mapping
-from concurrent.futures import Future, ThreadPoolExecutor
-from dataclasses import asdict, dataclass
-from functools import cached_property
+from contextlib import ExitStack, closing, contextmanager, suppress
+from dataclasses import astuple, dataclass, replace
 from pathlib import Path
 from typing import Literal
 
-import numpy as np
-from rich.console import Console
-from rich.progress import Progress
-
-from bench.data.cache import Cache, Stored, key_of
-from bench.data.images import Images, TaskData
+from bench.data import classes, copies
+from bench.data.cache import Cache, key_of, stamp
+from bench.data.draft import Draft
+from bench.data.images import TaskData
 from bench.data.origins import Origin, data_folder, locate
-from bench.data.pixels import Conversion
-from bench.data.sources import Block, Part
-from bench.data.splits import Choice, Request, choose
+from bench.data.reader import FEW_IMAGES, VERSION
+from bench.data.splits import Selection, choose, for_validation
 from bench.errors import BadInput, Problems, unknown
 from bench.spec.sequence import Task, TaskSequence
 
-MAX_TASK_BYTES = 8 << 30
-_PREPARATION_VERSION = 1
-_FEW_IMAGES = 5_000
-_BROKEN_FILES_NAMED = 20
-_THREADS = min(8, os.cpu_count() or 1)
+_ONCE_APART = ", once copies of an image are kept on one side of every split in the sequence"
+
+Entry = tuple[str, int, str]
+"""A prepared task's key in the cache, its count of withheld images and its summary."""
 
 
 def prepare(
@@ -41,39 +34,44 @@ def prepare(
 ) -> list[TaskData]:
     """The images of each task, in order. Raises BadInput with every problem found, and downloads nothing.
 
-    With `split="validation"`, `test` is a seeded tenth held out of the training set. On a binary sequence training
-    pixels stay grey, and test pixels are drawn once as 0 or 255.
+    With `split="validation"`, `test` is the user's validation set, or else a seeded tenth of the training set. On a
+    binary sequence training pixels stay grey, and test pixels are drawn once as 0 or 255.
     """
     if any(limit is not None and limit < 1 for limit in (train_limit, test_limit)):
         raise BadInput("train_limit and test_limit must be at least 1.")
     problems = Problems()
     problems.add(*_stray_substitutes(sequence, substitutes))
-    cache, request = Cache(data_folder(data_dir)), Request(split, train_limit, test_limit)
-    stored: dict[Task, Stored] = {}
+    origins = locate(sequence, data_dir, substitutes, problems)
+    selection, cache = Selection(split, train_limit, test_limit), Cache(data_folder(data_dir))
+    are_official = all(origin.is_official for origin in origins.values())
+    groups = [
+        _Group(sequence, each, selection, cache, problems)
+        for each in ([{task: origin} for task, origin in origins.items()] if are_official else [origins])
+    ]
+    prepared: dict[Task, TaskData] = {}
     pending = []
-    for task, origin in locate(sequence, data_dir, substitutes, problems).items():
-        job = _Job(sequence, task, origin, request, cache)
-        with problems.gather():
-            try:
-                if found := cache.load(job.key):
-                    stored[task] = found
-                else:
-                    job.check()
-                    pending.append(job)
-            except (PermissionError, FileNotFoundError) as error:
-                problems.add(f"{error.filename} cannot be opened: {error.strerror}. Mend or remove it.")
-    for job in pending:
-        # Once the run is refused anyway, only small tasks are worth searching for broken images.
-        if not problems.found or job.count <= _FEW_IMAGES:
-            with problems.gather():
-                stored[job.task] = job.run()
+    for group in groups:
+        with _gathering(problems):
+            if found := group.recall():
+                prepared |= found
+            else:
+                pending.append((group, group.drafts()))
+    for group, drafts in pending:
+        with _gathering(problems), ExitStack() as readers:
+            for draft in drafts:
+                readers.enter_context(closing(draft.reader))
+            prepared |= group.finish(drafts)
     problems.report()
-    return [_task_data(task, *stored[task]) for task in sequence.tasks]
+    return [prepared[task] for task in sequence.tasks]
 
 
-def _task_data(task: Task, train: Images, test: Images, fingerprint: str, train_fingerprint: str) -> TaskData:
-    summary = f"{task.name}: {len(train):,} training and {len(test):,} test images"
-    return TaskData(task.name, train, test, fingerprint, task.paper_range, train_fingerprint, summary=summary)
+@contextmanager
+def _gathering(problems: Problems) -> Iterator[None]:
+    with problems.gather():
+        try:
+            yield
+        except (PermissionError, FileNotFoundError) as error:
+            raise BadInput(f"{error.filename} cannot be opened: {error.strerror}. Mend or remove it.") from None
 
 
 def _stray_substitutes(sequence: TaskSequence, substitutes: Iterable[str]) -> Iterator[str]:
@@ -87,126 +85,107 @@ def _stray_substitutes(sequence: TaskSequence, substitutes: Iterable[str]) -> It
             yield f"--substitute on {sequence.name}: {unknown('dataset', name, set(made_from.values()))}"
 
 
-@dataclass(frozen=True)
-class _Job:
+@dataclass
+class _Group:
+    """Tasks that are prepared together. With a user's data that is all of them, since copies and names cross tasks."""
+
     sequence: TaskSequence
-    task: Task
-    origin: Origin
-    request: Request
+    origins: dict[Task, Origin]
+    selection: Selection
     cache: Cache
+    problems: Problems
+    key: str | None = None
+    """Of the memo of its entries, which spares reading the datasets again."""
 
-    @property
-    def shape(self) -> list[int]:
-        return [self.sequence.channels, self.sequence.size, self.sequence.size]
+    def recall(self) -> dict[Task, TaskData] | None:
+        # An official folder is too large to look at every file of it.
+        if any(origin.is_official and not origin.files for origin in self.origins.values()):
+            return None
+        contents = {}
+        with suppress(BadInput, OSError):  # `drafts` reports these, with those of the other tasks.
+            for origin in set(self.origins.values()):
+                contents[origin] = self.cache.digest(origin.files).hex() if origin.files else _folder_stamp(origin)
+            tasks = [
+                (task.model_dump(exclude={"path"}), origin.form, origin.is_substitute, contents[origin])
+                for task, origin in self.origins.items()
+            ]
+            kind = self.sequence.model_dump(include={"name", "size", "channels", "binary", "classes"})
+            self.key = key_of(VERSION, tasks, kind, astuple(self.selection))
+        memo = self.key and self.cache.recall(self.key)
+        return self._load(json.loads(memo)) if memo else None
 
-    @property
-    def count(self) -> int:
-        return len(self.choice.train) + len(self.choice.test)
+    def _load(self, entries: list[Entry]) -> dict[Task, TaskData] | None:
+        found = {}
+        for task, (key, withheld, summary) in zip(self.origins, entries, strict=True):
+            if (stored := self.cache.load(key)) is None:
+                return None
+            images = (task.name, stored.train, stored.test, stored.fingerprint, task.paper_range)
+            found[task] = TaskData(*images, stored.train_fingerprint, withheld, summary)
+        return found
 
-    @cached_property
-    def choice(self) -> Choice:
-        source = self.origin.source
-        needs_labels = self.task.labels or self.sequence.classes
-        if needs_labels and any(part.labels is None for part in (source.train, source.test) if part is not None):
+    def drafts(self) -> list[Draft]:
+        sources, drafts = {}, []
+        for task, origin in self.origins.items():
+            with _gathering(self.problems):
+                sources[task] = origin.source
+        numbers = classes.numbering(sources, bool(self.sequence.classes))
+        for task in sources:
+            with _gathering(self.problems):
+                drafts.append(Draft(self.sequence, task, self.origins[task], self.selection, numbers, self.cache))
+        are_named = not any(source.has_numbers for source in sources.values())
+        if self.sequence.classes and are_named and len(numbers) == 1 and not self.problems.found:
             raise BadInput(
-                f"Task {self.task.name!r} needs labels, and {self.origin.path} has none. An .npz holds them as whole "
-                "numbers in train_labels and test_labels; a folder keeps each image in a subfolder for its class."
+                f"Every image of {self.sequence.name} is of the class {next(iter(numbers))!r}. "
+                "Give each task the folder that holds the folders of its classes."
             )
-        choice = choose(source, self.task, self.request)
-        needed = (len(choice.train) + len(choice.test)) * int(np.prod(self.shape))
-        if needed > MAX_TASK_BYTES:
-            raise BadInput(
-                f"Task {self.task.name!r} would take {needed / 2**30:.1f} GiB, over the limit of "
-                f"{MAX_TASK_BYTES / 2**30:g} GiB a task. Use a smaller size, or `--set train_limit=N`."
-            )
-        return choice
+        return drafts
 
-    @cached_property
-    def key(self) -> str:
-        content: list[object]
-        if self.origin.files:
-            content = [self.cache.digest(self.origin.files)]
-        else:
-            parts = (self.choice.train, self.choice.test)
-            content = [self.cache.digest(part.paths()) for part in parts]
-            content += [None if part.labels is None else part.labels.tolist() for part in parts]
-            content += [self.choice.test_positions.tolist()]
-        recipe = self.task.model_dump(include={"labels", "transform", "train_count", "test_count"})
-        kind = (self.shape, self.sequence.binary, self.sequence.classes)
-        return key_of(_PREPARATION_VERSION, self.origin.form, content, recipe, kind, asdict(self.request))
+    def finish(self, drafts: list[Draft]) -> dict[Task, TaskData]:
+        tested = self._separate(drafts)
+        if self.selection.split == "validation" and not self.problems.found:
+            for draft in drafts:
+                draft.split = for_validation(draft.split.train, draft.source, draft.labels)
+                draft.require_images(draft.split.train, draft.split.test, _ONCE_APART)
+            tested |= self._separate(drafts)
+        if self.problems.found:
+            return {}
+        entries = []
+        for draft in drafts:
+            with _gathering(self.problems):
+                draft.choice = choice = choose(draft.split, self.selection)
+                if not draft.origin.is_official:
+                    draft.check_range(choice.train, is_sample=False)
+                    draft.choice = replace(choice, train=copies.withhold(draft, choice.train, tested))
+                key, stored = draft.store()
+                entries.append((key, draft.withheld, draft.summary(stored)))
+                draft.reader.close()
+        if self.problems.found:
+            return {}
+        if self.key:
+            self.cache.remember(self.key, json.dumps(entries).encode())
+        if (found := self._load(entries)) is None:
+            raise OSError(f"{self.cache.root} changed while it was being written")
+        return found
 
-    def check(self) -> None:
-        parts, classes = (self.choice.train, self.choice.test), self.sequence.classes
-        if self.origin.tests_on_training_images:
-            raise BadInput(
-                f"{self.origin.path}: every test image is also a training image. "
-                "Give it a test set of its own, or none for a seeded split."
-            )
-        for labels in (part.labels for part in parts if classes and part.labels is not None):
-            if not 0 <= labels.min() <= labels.max() < classes:
-                raise BadInput(
-                    f"Task {self.task.name!r}: {self.origin.path} has labels from {labels.min()} to {labels.max()}, "
-                    f"and the sequence has {classes} classes, numbered from 0."
-                )
-
-    def run(self) -> Stored:
-        console = Console(stderr=True)
-        slow = self.count > _FEW_IMAGES and not self.origin.files
-        if slow and not console.is_terminal:
-            print(f"Preparing {self.task.name}: {self.count:,} images, once", file=sys.stderr)
-        with Progress(console=console, transient=True, disable=not console.is_terminal) as progress:
-            return self.cache.fill(self.key, self.shape, lambda: self._files(progress))
-
-    def _files(self, progress: Progress) -> dict[str, Iterable[np.ndarray]]:
-        bar = progress.add_task("Preparing images", total=self.count)
-        broken: list[str] = []
-
-        def pixels(part: Part, is_last: bool) -> Iterator[np.ndarray]:
-            for block in self._convert(part, broken):
-                progress.advance(bar, len(block))
-                yield block
-            if len(broken) > _BROKEN_FILES_NAMED:
-                raise BadInput(*broken[:_BROKEN_FILES_NAMED], f"More files in {self.origin.path} cannot be read.")
-            if broken and is_last:
-                raise BadInput(*broken)
-
-        train, test = self.choice.train, self.choice.test
-        scored = pixels(test, is_last=True)
-        files: dict[str, Iterable[np.ndarray]] = {
-            "train.pixels": pixels(train, is_last=False),
-            "test.pixels": self._binarise(scored) if self.sequence.binary else scored,
-        }
-        if self.sequence.classes and train.labels is not None and test.labels is not None:
-            files |= {"train.labels": [train.labels.astype("<i8")], "test.labels": [test.labels.astype("<i8")]}
-        return files
-
-    def _convert(self, part: Part, broken: list[str]) -> Iterator[np.ndarray]:
-        source = self.origin.source
-        for decoded in _in_parallel(Conversion(self.sequence.size, self.sequence.channels, source.crop), part.blocks()):
-            try:
-                block = decoded.result()
-            except BadInput as error:
-                broken += error.problems
-                if len(broken) > _BROKEN_FILES_NAMED:
-                    return
-                continue
-            if source.invert != (self.task.transform == "invert"):
-                block = 255 - block
-            yield block[..., ::-1] if self.task.transform == "mirror" else block
-
-    def _binarise(self, blocks: Iterable[np.ndarray]) -> Iterator[np.ndarray]:
-        thresholds = self.choice.binary_thresholds(int(np.prod(self.shape))).reshape(-1, *self.shape)
-        for block in blocks:
-            yield (block > thresholds[: len(block)]) * np.uint8(255)
-            thresholds = thresholds[len(block) :]
+    def _separate(self, drafts: list[Draft]) -> set[int]:
+        for draft in _own(drafts):
+            # Once the run is refused anyway, only small tasks are worth searching for broken images.
+            if not self.problems.found or len(draft.split.test) <= FEW_IMAGES:
+                with _gathering(self.problems):
+                    draft.settle_range()
+        if self.problems.found or not _own(drafts):
+            return set()
+        tested = copies.separate(drafts)
+        for draft in drafts:
+            with self.problems.gather():
+                draft.require_images(draft.split.train, draft.split.test, _ONCE_APART)
+        return tested
 
 
-def _in_parallel(convert: Conversion, blocks: Iterable[Block]) -> Iterator[Future[np.ndarray]]:
-    """Pillow releases the GIL. Unlike Executor.map, this reads only a few blocks ahead."""
-    with ThreadPoolExecutor(_THREADS) as pool:
-        ahead: deque[Future[np.ndarray]] = deque()
-        for block in blocks:
-            ahead.append(pool.submit(convert, block))
-            if len(ahead) > _THREADS:
-                yield ahead.popleft()
-        yield from ahead
+def _own(drafts: list[Draft]) -> list[Draft]:
+    return [draft for draft in drafts if not draft.origin.is_official]
+
+
+def _folder_stamp(origin: Origin) -> str:
+    source = origin.source
+    return key_of([stamp(part.paths()) for part in source.parts], source.notes, source.pixel_max)

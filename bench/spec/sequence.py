@@ -53,8 +53,10 @@ class Task(_Table):
     """What `--substitute` replaces. The task's own name unless given."""
     path: Path | None = None
     """A user's folder or .npz, read in place of a dataset of the data folder."""
-    labels: Annotated[tuple[int, ...], Field(min_length=1)] | None = None
-    """Keeps only the images of these classes."""
+    labels: Annotated[tuple[int | str, ...], Field(min_length=1)] | None = None
+    """Keeps only the images of these classes, given by number or by name."""
+    pixel_max: Annotated[float, Field(gt=0, strict=True)] | None = None
+    """The stored value that means white, where the type of the images does not tell."""
     transform: Literal["invert", "mirror"] | None = None
     train_count: Count | None = None
     test_count: Count | None = None

@@ -23,14 +23,25 @@ def data_dir(tmp_path):
 
 
 @pytest.fixture
-def one_task(data_dir):
+def some_tasks(data_dir):
+    """Prepares a sequence of tasks named a, b and so on, each given as a path or as its keys."""
+
+    def prepared(*tasks, size=32, channels=3, classes=None, substitutes=None, **selection):
+        keys = [task if isinstance(task, dict) else {"path": task} for task in tasks]
+        named = [{"name": name} | task for name, task in zip("abcdefgh", keys, strict=False)]
+        sequence = TaskSequence(name="trial", size=size, channels=channels, classes=classes, tasks=named)
+        return prepare(sequence, data_dir, substitutes or {}, **selection)
+
+    return prepared
+
+
+@pytest.fixture
+def one_task(some_tasks):
     """Prepares a sequence of one task: a path, or the name of a dataset."""
 
-    def prepared(where, size=32, channels=3, classes=None, task=None, **request):
+    def prepared(where, size=32, channels=3, task=None, **options):
         origin = {"dataset": where} if isinstance(where, str) else {"path": where}
-        tasks = [{"name": "only"} | origin | (task or {})]
-        sequence = TaskSequence(name="trial", size=size, channels=channels, classes=classes, tasks=tasks)
-        return prepare(sequence, data_dir, {}, **request)[0]
+        return some_tasks({"name": "only"} | origin | (task or {}), size=size, channels=channels, **options)[0]
 
     return prepared
 

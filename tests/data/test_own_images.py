@@ -3,72 +3,11 @@ import zipfile
 
 import numpy as np
 import pytest
-from official_trees import labels, pictures
-from PIL import Image
+from official_trees import labels, pictures, write_images
 
-from bench.data import pixels, tasks
+from bench.data import decoders, draft
 from bench.data.pixels import Conversion
 from bench.errors import BadInput
-
-ORANGE = (200, 100, 50)
-
-
-def write_images(folder, images, name="{}.png"):
-    folder.mkdir(parents=True, exist_ok=True)
-    for number, image in enumerate(images):
-        Image.fromarray(image).save(folder / name.format(f"{number:03}"), "PNG")
-    return folder
-
-
-def decoded(path, channels=3):
-    return Conversion(32, channels)([str(path)])[0].transpose(1, 2, 0).astype(int)
-
-
-def palette(**info):
-    image = Image.new("P", (40, 40), 1)
-    image.putpalette([0, 0, 0, *ORANGE])
-    image.info |= info
-    return image
-
-
-@pytest.mark.parametrize(
-    ("name", "image", "colour"),
-    [
-        ("large.JPG", Image.new("RGB", (700, 300), ORANGE), ORANGE),
-        ("grey.jpeg", Image.new("L", (9, 50), 90), (90, 90, 90)),
-        ("cmyk.jpg", Image.new("CMYK", (40, 40), (55, 155, 205, 0)), ORANGE),
-        ("palette.gif", palette(), ORANGE),
-        ("clear-palette.png", palette(transparency=1), (255, 255, 255)),
-        ("half-clear.png", Image.new("RGBA", (40, 40), (0, 0, 255, 128)), (127, 127, 255)),
-        ("clear-grey.png", Image.new("LA", (40, 40), (0, 0)), (255, 255, 255)),
-        ("deep.png", Image.new("I;16", (40, 40), 257 * 90), (90, 90, 90)),
-        ("deep.pgm", Image.new("I;16", (40, 40), 257 * 90), (90, 90, 90)),
-        ("big-endian.tif", Image.fromarray(np.full((40, 40), 23_000, ">u2")), (89, 89, 89)),
-        ("float.tif", Image.new("F", (40, 40), 0.2), (51, 51, 51)),
-        ("lossy.webp", Image.new("RGB", (40, 40), ORANGE), ORANGE),
-    ],
-)
-def test_every_mode_keeps_its_colour(tmp_path, name, image, colour):
-    image.save(tmp_path / name)
-    assert np.abs(decoded(tmp_path / name) - colour).max() <= 3
-    assert np.abs(decoded(tmp_path / name, 1) - np.dot(colour, [0.299, 0.587, 0.114])).max() <= 2
-
-
-def test_one_bit_images_are_averaged_not_sampled(tmp_path):
-    Image.fromarray(np.indices((128, 128)).sum(0) % 2 == 0).save(tmp_path / "board.png")
-    assert np.abs(decoded(tmp_path / "board.png") - 127).max() <= 5
-
-
-@pytest.mark.parametrize("name", ["photo.jpg", "scan.tif"])
-def test_exif_rotation_is_applied(tmp_path, name):
-    sideways = np.zeros((300, 600), np.uint8)
-    sideways[:, :300] = 255
-    exif = Image.Exif()
-    exif[0x0112] = 6
-    Image.fromarray(sideways).convert("RGB").save(tmp_path / name, exif=exif)
-    upright = decoded(tmp_path / name)
-    assert upright[:14].min() > 250
-    assert upright[18:].max() < 5
 
 
 def test_a_cluttered_folder_reads_as_a_clean_one(tmp_path, one_task):
@@ -100,7 +39,7 @@ def test_train_and_test_folders_with_classes(tmp_path, one_task):
 def test_broken_images_are_all_named_and_mending_them_is_enough(tmp_path, one_task):
     train = write_images(tmp_path / "own/train", pictures("a", 4))
     test = write_images(tmp_path / "own/test", pictures("b", 4))
-    broken = [train / "000.png", train / "phone.heic", test / "001.png"]
+    broken = [train / "000.png", train / "phone.jpg", test / "001.png"]
     for path, content in zip(broken, [b"", b"heic", (test / "001.png").read_bytes()[:70]], strict=True):
         path.write_bytes(content)
     with pytest.raises(BadInput) as error:
@@ -127,17 +66,17 @@ def test_folders_that_cannot_make_a_task(tmp_path, one_task):
     with pytest.raises(BadInput, match="not both"):
         one_task(tmp_path / "half")
     write_images(tmp_path / "half/test", pictures("a", 3)[::-1], "copy {}.png")
-    with pytest.raises(BadInput, match="every test image is also a training image"):
+    with pytest.raises(BadInput, match="3 of the 3 held-out images"):
         one_task(tmp_path / "half", train_limit=1, test_limit=1)
 
 
 def test_limits_are_refused_before_decoding(tmp_path, one_task, monkeypatch):
     folder = write_images(tmp_path / "own", pictures("a", 3))
     monkeypatch.setattr(Conversion, "_fit", lambda *_: pytest.fail("decoded"))
-    monkeypatch.setattr(pixels, "MAX_PIXELS", 1000)
+    monkeypatch.setattr(decoders, "MAX_PIXELS", 1000)
     with pytest.raises(BadInput, match="limit of 1,000 pixels"):
         one_task(folder)
-    monkeypatch.setattr(tasks, "MAX_TASK_BYTES", 9000)
+    monkeypatch.setattr(draft, "MAX_TASK_BYTES", 9000)
     with pytest.raises(BadInput, match="GiB a task"):
         one_task(folder)
 
@@ -169,15 +108,26 @@ GOOD = pictures("good", 12)
     ("arrays", "message"),
     [
         ({"arr_0": GOOD}, "It has: arr_0"),
-        ({"images": GOOD, "test": GOOD}, "no test_images"),
+        ({"images": GOOD, "test_pictures": GOOD}, "no test_images"),
+        ({"images": GOOD, "is_train": labels(12)}, "no test_images"),
+        ({"images": GOOD, "split": labels(12)}, "no test_images"),
+        ({"images": GOOD, "pixel_max": 0}, "one positive number"),
         ({"images": GOOD.reshape(12, -1)}, r"has shape \(12, 3072\)"),
         ({"images": GOOD[:0]}, "has shape"),
         ({"images": np.array([GOOD, None], object)}, "array of numbers"),
-        ({"images": np.full((4, 8, 8), 1.01)}, r"must lie in \[0, 1\]"),
-        ({"images": np.full((4, 8, 8), np.nan)}, r"must lie in \[0, 1\]"),
+        ({"images": np.full((4, 8, 8), 1.01)}, "values reach 1.01"),
+        ({"images": np.full((4, 8, 8), np.nan)}, "NaN"),
+        ({"images": GOOD / 127.5 - 1}, "negative"),
+        ({"images": np.moveaxis(pictures("a", 50, 28, 1)[..., 0], 0, -1)}, "moveaxis"),
+        ({"images": np.moveaxis(pictures("a", 300, 28, 1)[:, :20, :, 0], 0, -1)}, "moveaxis"),
+        ({"images": GOOD.reshape(12, 1024, 3)}, "Reshape"),
+        ({"images": GOOD.reshape(12, 1, 3072)}, "Reshape"),
+        ({"images": GOOD.transpose(0, 3, 1, 2)[..., :4]}, "Reshape"),
+        ({"images": GOOD[0]}, "Reshape"),
+        ({"images": 7}, "Reshape"),
         ({"images": GOOD, "labels": labels(11)}, "for 12 images"),
-        ({"train_images": GOOD, "test_images": GOOD}, "also a training image"),
-        ({"train_images": GOOD, "test_images": GOOD[3:8]}, "also a training image"),
+        ({"train_images": GOOD, "test_images": GOOD}, "also training images"),
+        ({"train_images": GOOD, "test_images": GOOD[3:8]}, "also training images"),
     ],
 )
 def test_bad_arrays_are_explained(tmp_path, one_task, arrays, message):
@@ -186,9 +136,60 @@ def test_bad_arrays_are_explained(tmp_path, one_task, arrays, message):
         one_task(tmp_path / "own.npz")
 
 
-def test_a_few_drawn_shapes_may_recur_in_both_splits(tmp_path, one_task):
-    np.savez(tmp_path / "own.npz", train_images=GOOD.repeat(5, 0), test_images=GOOD.repeat(2, 0))
-    assert len(one_task(tmp_path / "own.npz").test) == 24
+@pytest.mark.parametrize("shape", [(784,), (784, 1), (1, 784), (1, 784, 1)])
+def test_flattened_squares_are_folded_row_by_row(tmp_path, one_task, shape):
+    images = pictures("flat", 20, 28, 1)
+    np.savez(tmp_path / "own.npz", X_train=images[:15].reshape(-1, *shape), X_test=images[15:].reshape(-1, *shape))
+    assert np.array_equal(one_task(tmp_path / "own.npz", 28, 1).train.pixels[:, 0], images[:15, ..., 0])
+
+
+def test_labels_or_a_channel_axis_settle_which_axis_counts_the_images(tmp_path, one_task):
+    wide = pictures("wide", 32, 64, 1)[:, ::2, :, 0]
+    np.savez(tmp_path / "labelled.npz", images=wide, labels=labels(32))
+    np.savez(tmp_path / "explicit.npz", images=wide[..., None])
+    assert len(one_task(tmp_path / "labelled.npz").train) == len(one_task(tmp_path / "explicit.npz").train) == 29
+
+
+@pytest.mark.parametrize("name", ["scan.DCM", "phone.heic", "brain.nii.gz", "new.jxl"])
+def test_images_in_other_formats_are_refused_whatever_the_limit(tmp_path, one_task, name):
+    (write_images(tmp_path / "own", pictures("a", 5)) / name).write_bytes(b"image")
+    with pytest.raises(BadInput, match=f"{name}: this format is not read"):
+        one_task(tmp_path / "own", train_limit=1, test_limit=1)
+
+
+@pytest.mark.parametrize(
+    ("task", "message"),
+    [
+        ({"labels": [0, 11]}, "no training image of class 11"),
+        ({"labels": ["cat"]}, "no training image of class 'cat'"),
+        ({"train_count": 91}, "train_count is 91, and there are only 90"),
+        ({"labels": [3], "train_count": 11}, "train_count is 11"),
+        ({"test_count": 101}, "test_count is 101"),
+    ],
+)
+def test_a_task_cannot_ask_for_what_is_not_there(tmp_path, one_task, task, message):
+    np.savez(tmp_path / "own.npz", images=pictures("a", 100), labels=labels(100))
+    with pytest.raises(BadInput, match=message):
+        one_task(tmp_path / "own.npz", task=task)
+
+
+def test_counts_are_met_within_the_kept_classes(tmp_path, one_task):
+    np.savez(tmp_path / "own.npz", images=pictures("a", 200), labels=labels(200))
+    task = one_task(tmp_path / "own.npz", task={"labels": [1, 2], "train_count": 25, "test_count": 12})
+    assert (len(task.train), len(task.test)) == (25, 12)
+
+
+def test_the_summary_says_what_was_read_and_what_was_not(tmp_path, one_task):
+    for folder, count in {"train/cat": 4, "train/dog": 3, "test/cat": 2, "extra": 1}.items():
+        write_images(tmp_path / "own" / folder, pictures(folder, count).clip(10, 200))
+    (tmp_path / "own/labels.csv").touch()
+    for _ in range(2):
+        assert one_task(tmp_path / "own", train_limit=5).summary == (
+            "only: 5 of 7 training and 2 test images, by its own split; 2 classes (cat, dog); pixels 10 to 200; "
+            "passed over: 1 outside the split's folders ('extra/000.png'), 1 .csv file"
+        )
+    np.savez(tmp_path / "own.npz", images=GOOD, lables=labels(12))
+    assert one_task(tmp_path / "own.npz").summary.endswith("passed over: lables")
 
 
 def test_labels_must_fit_the_classes(tmp_path, one_task):

@@ -37,7 +37,7 @@ def test_the_demo_is_the_same_on_any_machine(data_dir):
 
 def test_the_seeded_split_is_the_same_on_any_machine(tmp_path, one_task):
     np.savez(tmp_path / "own.npz", images=np.arange(30, dtype=np.uint8).repeat(4).reshape(30, 2, 2))
-    assert one_task(tmp_path / "own.npz").test.pixels[:, 0, 0, 0].tolist() == [2, 13, 28]
+    assert one_task(tmp_path / "own.npz", task={"pixel_max": 255}).test.pixels[:, 0, 0, 0].tolist() == [2, 13, 28]
 
 
 def test_limits_take_nested_subsets_and_leave_the_binary_draw_alone(data_dir):
@@ -79,6 +79,7 @@ def test_one_small_stand_in_serves_many_datasets_uncropped(tmp_path, data_dir):
     for task in prepare(sequence, data_dir, substitutes):
         assert np.array_equal(task.train.pixels, pictures("a", 20).transpose(0, 3, 1, 2))
         assert len(task.test) == 6
+    assert "train_count is 60,000, and there are only 20" in prepare(sequence, data_dir, substitutes)[0].summary
     [message] = missing(sequence, data_dir, substitutes | {"svhn": tmp_path / "absent"})
     assert message.startswith("--substitute svhn")
 
@@ -112,7 +113,7 @@ def test_the_cache_follows_content_not_names_or_times(tmp_path, one_task, monkey
     with monkeypatch.context() as patch:
         patch.setattr(Conversion, "__call__", lambda *_: pytest.fail("decoded twice"))
         assert one_task(folder).fingerprint == first.fingerprint
-        patch.setattr("hashlib.file_digest", lambda *_: pytest.fail("hashed twice"))
+        patch.setattr("bench.data.cache.Cache.remember", lambda *_: pytest.fail("hashed twice"))
         assert one_task(folder).fingerprint == first.fingerprint
     before = (folder / "3.bmp").stat()
     Image.fromarray(pictures("b", 1)[0]).save(folder / "3.bmp")
@@ -120,7 +121,7 @@ def test_the_cache_follows_content_not_names_or_times(tmp_path, one_task, monkey
     assert one_task(folder).fingerprint != first.fingerprint
 
 
-@pytest.mark.parametrize("pattern", ["*/train.pixels", "*/index.json", "digests/*"])
+@pytest.mark.parametrize("pattern", ["*/train.pixels", "*/index.json", "memos/*"])
 @pytest.mark.parametrize("damage", [lambda content: content[:9], lambda content: b"\1" + content[1:]])
 def test_a_damaged_cache_is_rebuilt(data_dir, pattern, damage):
     sound = fingerprints(data_dir)
