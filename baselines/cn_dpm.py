@@ -59,7 +59,7 @@ class CnDpm(Method[DpmSettings]):
 
     def __init__(self, settings: DpmSettings, world: World) -> None:
         super().__init__(settings, world)
-        self.base_measure = Vae(self.networks)
+        self.base_measure = Vae(self.networks).requires_grad_(False)
         self.experts = nn.ModuleList()
         self.asleep = False
         self.register_buffer("stored", torch.zeros((), dtype=torch.long))

@@ -7,7 +7,6 @@ from pydantic import Field
 from torch import Tensor, nn
 
 from bench.method import (
-    Component,
     Lesson,
     Networks,
     OneVae,
@@ -16,8 +15,6 @@ from bench.method import (
     VaeSettings,
     standard_log_density,
 )
-
-RATE_SAMPLES = 16
 
 
 class ReplaySettings(VaeSettings):
@@ -48,12 +45,6 @@ class TwoLayerVae(Vae):
     def log_weights(self, x: Tensor, noise: Tensor) -> Tensor:
         z1, ratio = self.draw(x, noise)
         return self.log_likelihood_given(x, z1) + ratio
-
-    def elbo(self, x: Tensor, samples: int = 1) -> Tensor:
-        return Component.elbo(self, x, samples)
-
-    def rate(self, x: Tensor) -> Tensor:
-        return -self.draw(x, self.noise(x, RATE_SAMPLES))[1].mean(0)
 
     def sample(self, count: int) -> Tensor:
         noise = torch.randn(count, self.noise_size, device=self.device)

@@ -110,6 +110,9 @@ class MixtureNode(SpecificNode):
         """Eq. 17's penalty, an upper bound on the mixture's KL."""
         return (self.shares[:, None] * self.branches(x).kl()).sum(0)
 
+    def sample(self, count: int) -> Tensor:
+        return self.pixels.draw(self.decode(torch.randn(count, self.latent, device=self.device)))
+
 
 def edge_weights(novelty: Sequence[float], rule: str, threshold: float) -> list[float]:
     total, count = sum(novelty), len(novelty)

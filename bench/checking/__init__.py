@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import torch
 
+from bench.checking.gradients import check_gradients
 from bench.checking.isolation import check_past_data, check_test_data
 from bench.checking.normalisation import check_normalisation
 from bench.checking.outputs import check_shapes
@@ -25,11 +26,12 @@ CHECKS: dict[str, Callable[[Trial], str]] = {
     "exact resume": check_resume,
     "test data": check_test_data,
     "past data": check_past_data,
+    "gradients": check_gradients,
     "importance weights": check_normalisation,
     "capture": check_capture,
     "compilation": check_compilation,
 }
-ALSO_WITH_LABELS = ("exact resume", "test data", "past data")
+ALSO_WITH_LABELS = ("exact resume", "test data", "past data", "gradients")
 """Labels bring in parts of a method that no other world reaches."""
 
 

@@ -46,7 +46,7 @@ def total_mass(component: Component, images: Tensor) -> Total:
         noise = torch.randn(DRAWS, 1, size, device=device) * spreads.repeat(DRAWS // len(SPREADS))[:, None, None]
         densities = -noise.double().square().sum(-1) / (2 * spreads**2) - size * spreads.log()
         correction = densities[:, 0] - densities.logsumexp(1) + math.log(len(SPREADS))
-        log_weights = component.log_weights(images, noise).double() + correction[:, None]
+        log_weights = component.log_weights(images, noise.repeat(1, len(images), 1)).double() + correction[:, None]
         # Far out, where the correction is 0, a network may overflow.
         sums.append(log_weights.exp().sum(1).where(correction > -50, 0))
         drawn = torch.cat(sums)

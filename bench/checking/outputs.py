@@ -48,7 +48,6 @@ def outputs(method: Method, x: Tensor) -> dict[str, Tensor]:
         noise, name = component.noise(x, SAMPLES), f"components()[{index}].log_weights"
         rows = SAMPLES if component.noise_size else len(component.log_weights(x, noise))
         expect(f"{name}(x, noise)", component.log_weights(x, noise), rows, len(x))
-        expect(f"{name}(x, noise shared by the images)", component.log_weights(x, noise[:, :1]), rows, len(x))
     expect_images(f"sample({SAMPLES})", method.sample(SAMPLES), SAMPLES)
     expect("choose(x)", chosen := method.choose(x), len(x), within=(0, len(components) - 1))
     # Binary sequences are scored by likelihood alone.

@@ -9,12 +9,12 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.nn.parameter import is_lazy
 from torch.overrides import TorchFunctionMode
 
 from bench import compilation
 from bench.checking.trial import Trial
 from bench.checking.verdict import Remark
-from bench.method import Batch
 from bench.training.checkpoint import tensors_of
 from bench.training.feed import TaskImages
 from bench.training.sharing import Work
@@ -34,15 +34,13 @@ def check_compilation(trial: Trial) -> str:
     batch = stepper.feed.batch(torch.zeros((), dtype=torch.long, device=stepper.device), stepper.steps)
     phases = [(phase, each) for phase, each in zip(stepper.phases, stepper.optimisers, strict=True) if phase.compile]
     for phase, optimiser in phases:
-        stepper.method.requires_grad_(False)
-        for parameter in optimiser.parameters:
-            parameter.requires_grad_(True)
+        stepper.learn_only(optimiser)
         try:
             with warnings.catch_warnings(action="ignore"):
                 torch.compiler.reset()
                 loss = torch.compile(phase.loss, backend="aot_eager", fullgraph=True, dynamic=False)(batch)
-                if optimiser.parameters:
-                    torch.autograd.grad(loss, optimiser.parameters, allow_unused=True)
+                if learning := [each for each in optimiser.parameters if each.requires_grad and not is_lazy(each)]:
+                    torch.autograd.grad(loss, learning, allow_unused=True)
         except Exception as error:
             reason = compilation.failure(error) or str(error).strip().partition("\n")[0]
             where = "".join(traceback.format_list(getattr(error, "real_stack", None) or [])[-1:])
@@ -58,6 +56,9 @@ def check_capture(trial: Trial) -> str:
     stepper.phases = [
         replace(phase, after_step=phase.after_step and watch.around(phase.after_step)) for phase in stepper.phases
     ]
+    for optimiser in stepper.optimisers:
+        if schedule := optimiser.asked.schedule:
+            optimiser.asked = replace(optimiser.asked, schedule=watch.around(schedule))
     before, traces = tensors_of(stepper.method), []
     for _ in range(STEPS):
         stepper.advance(1)
@@ -66,8 +67,8 @@ def check_capture(trial: Trial) -> str:
     slower = "It runs uncaptured, more slowly on a GPU"
     if watch.obstacle:
         raise Remark(f"{slower}: {watch.obstacle}")
-    if replaced := [name for name, value in tensors_of(stepper.method).items() if value is not before.get(name)]:
-        raise Remark(f"{slower}: the step replaces {replaced[0]}. Change it in place.")
+    if obstacle := stepper.obstacle_to_capture(before):
+        raise Remark(f"{slower}: {obstacle}.")
     # The first step may fill caches.
     for first, second in zip([*traces[-2], ("the end", "")], [*traces[-1], ("the end", "")], strict=False):
         if first != second:
@@ -85,7 +86,7 @@ def _capture_on_the_gpu(trial: Trial) -> str:
 
     def capture() -> Work[None]:
         stepper = _last_task(trial, capture=True)
-        stepper.start()
+        stepper.start(stepper.done)
         notes.update(stepper.notes)
         yield None
 
@@ -103,8 +104,9 @@ def _last_task(trial: Trial, capture: bool = False) -> Stepper:
     _, feed = trainer.open_task(TaskImages(trial.tasks[-1], trial.world, trial.subject.device, trainer.extractor))
     feed.shuffle()
     with torch.no_grad():
-        stepper = Stepper(trainer.method, feed, max(STEPS, feed.steps), 0, replace(trainer.engine, capture=capture))
-    trainer.method.train()
+        stepper = Stepper(trainer.method, feed, max(STEPS + 1, feed.steps), 0, replace(trainer.engine, capture=capture))
+    trainer.modes.train()
+    stepper.settle()
     return stepper
 
 
@@ -116,10 +118,10 @@ class _Watch(TorchFunctionMode):
         self.calls: list[tuple[str, str]] = []
         self.obstacle = ""
 
-    def around(self, function: Callable[[Batch], Any]) -> Callable[[Batch], Any]:
-        def watched(batch: Batch) -> Any:
+    def around(self, function: Callable[[Any], Any]) -> Callable[[Any], Any]:
+        def watched(argument: Any) -> Any:
             with self:
-                return function(batch)
+                return function(argument)
 
         return watched
 

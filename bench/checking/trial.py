@@ -111,6 +111,10 @@ def differences(first: dict[str, Tensor], second: dict[str, Tensor]) -> str:
     names = [
         name for name in first | second if not (name in first and name in second and same(first[name], second[name]))
     ]
+    return some_of(names)
+
+
+def some_of(names: list[str]) -> str:
     return ", ".join(names[:3]) + (f" and {len(names) - 3} more" if len(names) > 3 else "")
 
 

@@ -163,14 +163,18 @@ def scoring(scorer: str, after_task: int, basis: dict[str, Any], model: Method, 
     )
 
 
+def _parameter_count(module: torch.nn.Module) -> int:
+    return sum(parameter.numel() for parameter in module.parameters() if not torch.nn.parameter.is_lazy(parameter))
+
+
 def costs(model: Method, position: Position, after_task: int) -> list[Measurement]:
     values = {
-        "parameters": sum(parameter.numel() for parameter in model.parameters()),
+        "parameters": _parameter_count(model),
         "stored_bytes": sum(value.nbytes for value in checkpoint.tensors_of(model).values()),
         "components": max(1, len(model.generators())),
         "steps": position.total_steps,
         "train_seconds": round(position.seconds, 2),
     }
     if (student := model.deployed()) is not None:
-        values["student_parameters"] = sum(parameter.numel() for parameter in student.parameters())
+        values["student_parameters"] = _parameter_count(student)
     return [Measurement(after_task, "all", metric, value) for metric, value in values.items()]

@@ -13,7 +13,7 @@ from torchvision.utils import make_grid
 from bench.data import TaskData
 from bench.files import replacing
 from bench.method import Ability, Method
-from bench.method.base import abilities_of, draw_samples
+from bench.method.base import abilities_of, draw_samples, lacks_a_sampler
 from bench.training.feed import on_device
 from bench.training.seeds import derive, reseed
 
@@ -41,7 +41,7 @@ def save_grids(model: Method, tests: Sequence[TaskData], folder: Path, seed: int
     if Ability.SAMPLE_CLASS in abilities_of(model):
         classes = np.unique(np.concatenate([task.test.labels for task in tests if task.test.labels is not None]))
         generators = [partial(_of_class, model, int(label)) for label in classes]
-    if generators:
+    if generators and not lacks_a_sampler(model):
         save_grid(folder / "samples.png", [model.pixels.to_bytes(generate(COLUMNS)) for generate in generators])
     if Ability.RECONSTRUCT in abilities_of(model):
         rows = []

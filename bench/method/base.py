@@ -61,6 +61,8 @@ class Method(nn.Module, Generic[S]):
     """Further names for this class, each with its settings."""
     own_networks: ClassVar[bool] = False
     """It brings its own networks or schedule. Tables say so."""
+    channels_last: ClassVar[bool] = False
+    """Its convolutions may use that faster layout, under which `.view` fails. Those of built-in methods do."""
     ceiling: ClassVar[bool] = False
     """It is given all tasks at once, and is never ranked."""
     Settings: ClassVar[type[Settings]] = Settings
@@ -221,7 +223,16 @@ def abilities_of(model: Method) -> set[Ability]:
     for hook in ("reconstruct", "rate"):
         if not _defines(type(model), hook) and not all(_defines(type(part), hook, Component) for part in components):
             found -= _DECLARED_BY[hook]
+    if not _defines(type(model), "sample") and lacks_a_sampler(model):
+        found -= {Ability.SAMPLE}
     return found if all(isinstance(part, GaussianComponent) for part in components) else found - {Ability.LATENTS}
+
+
+def lacks_a_sampler(model: Method) -> bool:
+    """Whether one of its components has a prior of its own, and does not say how to draw from it."""
+    components = model.components() if Ability.DENSITY in model.abilities(model.settings, model.world) else ()
+    stock = [part for part in components if type(part).sample is GaussianComponent.sample]
+    return any(isinstance(part, GaussianComponent) and part.has_own_weights for part in stock)
 
 
 def draw_samples(model: Any, count: int, labels: Tensor | None = None) -> Tensor:

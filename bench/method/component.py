@@ -1,5 +1,6 @@
 """One density over images. A method is a mixture of one or more."""
 
+import copy
 import math
 from abc import ABC, abstractmethod
 
@@ -9,6 +10,8 @@ from torch import Tensor, nn
 from bench.networks.gaussian import Gaussian, standard_log_density
 from bench.networks.papers import Networks
 from bench.networks.pixels import Pixels
+
+RATE_SAMPLES = 16
 
 
 def log_mean_exp(values: Tensor) -> Tensor:
@@ -22,7 +25,7 @@ class Component(ABC):
 
     @abstractmethod
     def log_weights(self, x: Tensor, noise: Tensor) -> Tensor:
-        """log p(x, z) - log q(z | x), as K x N, for the z that `noise` (K x N or 1 x noise_size) draws from q.
+        """log p(x, z) - log q(z | x), as K x N, for the z that `noise` (K x N x noise_size) draws from q.
 
         For every image, the mean of exp(log_weights) over the noise must be p(x).
         """
@@ -50,7 +53,10 @@ class Component(ABC):
 
 
 class GaussianComponent(Component):
-    """A VAE with a diagonal Gaussian posterior and the prior N(prior_mean, I)."""
+    """A VAE with a diagonal Gaussian posterior and the prior N(prior_mean, I).
+
+    Override `log_weights` for another prior. The ELBO and the rate then come from it, and `sample` is yours to write.
+    """
 
     pixels: Pixels
     latent: int
@@ -64,6 +70,10 @@ class GaussianComponent(Component):
     def decode(self, z: Tensor) -> Tensor:
         """Raw pixel outputs for N x latent."""
 
+    @property
+    def has_own_weights(self) -> bool:
+        return type(self).log_weights is not GaussianComponent.log_weights
+
     def log_likelihood_given(self, x: Tensor, z: Tensor) -> Tensor:
         """log p(x | z), for z of K x N x latent."""
         return self.pixels.log_prob(self.decode(z.flatten(0, 1)).unflatten(0, z.shape[:2]), x)
@@ -71,13 +81,16 @@ class GaussianComponent(Component):
     def log_weights(self, x: Tensor, noise: Tensor) -> Tensor:
         posterior = self.encode(x)
         z = posterior.draw(noise)
-        prior = standard_log_density(z - self.prior_mean if self.prior_mean else z)
+        prior = standard_log_density(z - self.prior_mean if torch.is_tensor(self.prior_mean) or self.prior_mean else z)
         return self.log_likelihood_given(x, z) + prior - posterior.log_density_of_draw(noise)
 
     def elbo(self, x: Tensor, samples: int = 1) -> Tensor:
-        return self.elbo_under(self.encode(x), x, samples)
+        return super().elbo(x, samples) if self.has_own_weights else self.elbo_under(self.encode(x), x, samples)
 
     def elbo_under(self, posterior: Gaussian, x: Tensor, samples: int = 1) -> Tensor:
+        """`posterior` is `encode(x)`, where the caller has it."""
+        if self.has_own_weights:
+            return super().elbo(x, samples)
         fit = self.log_likelihood_given(x, posterior.draw(self.noise(x, samples)))
         return (fit.mean(0) if samples > 1 else fit[0]) - posterior.kl(self.prior_mean)
 
@@ -87,9 +100,33 @@ class GaussianComponent(Component):
         return self.pixels.mean(self.decode(z))
 
     def rate(self, x: Tensor) -> Tensor:
-        return self.encode(x).kl(self.prior_mean)
+        return self._sampled_rate(x) if self.has_own_weights else self.encode(x).kl(self.prior_mean)
+
+    def _sampled_rate(self, x: Tensor) -> Tensor:
+        """With log p(x | z) set to 0, the weights are log p(z) - log q(z | x), whatever p and q are."""
+        blind, asked = copy.copy(self), []
+
+        def no_fit(*shape: int) -> Tensor:
+            asked.append(shape)
+            return x.new_zeros(shape)
+
+        pixels = copy.copy(self.pixels)
+        vars(pixels).update(log_prob=lambda raw, _: no_fit(*raw.shape[:-3]))
+        vars(blind).update(pixels=pixels, log_likelihood_given=lambda _, z: no_fit(*z.shape[:-1]))
+        weights = blind.log_weights(x, self.noise(x, RATE_SAMPLES))
+        if not asked:
+            raise NotImplementedError(
+                f"{type(self).__name__} has no rate. Define rate(x), or take log p(x | z) in its log_weights from "
+                "self.log_likelihood_given(x, z)."
+            )
+        return -weights.mean(0)
 
     def sample(self, count: int) -> Tensor:
+        if self.has_own_weights:
+            raise NotImplementedError(
+                f"{type(self).__name__} overrides log_weights, so its prior is unknown. Define sample(count): draw z "
+                "from the prior, and return self.pixels.draw(self.decode(z))."
+            )
         return self.pixels.draw(self.decode(torch.randn(count, self.latent, device=self.device) + self.prior_mean))
 
 

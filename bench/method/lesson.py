@@ -75,22 +75,26 @@ class Adam:
     weight_decay: float = 0
     """Decoupled, as in AdamW."""
     clip_norm: float | None = None
-    schedule: Callable[[Tensor], Tensor] | None = None
-    """From `Batch.progress` to a factor on the learning rate."""
+    schedule: Callable[[Tensor], Tensor | float] | None = None
+    """From `Batch.progress` to a factor on the learning rate. Only a tensor lets a GPU capture the step."""
 
 
 @dataclass(frozen=True)
 class Phase:
-    """One optimiser step on each batch. Gradients reach only its `parameters`."""
+    """One optimiser step on each batch. Gradients reach only those of its `parameters` that are not frozen."""
 
     name: str
     parameters: Iterable[nn.Parameter]
     loss: Callable[[Batch], Tensor]
     adam: Adam = field(default_factory=Adam)
     after_step: Callable[[Batch], object] | None = None
-    """Runs without gradients: weight averaging, counters. It changes tensors in place."""
+    """Runs without gradients: weight averaging, counters. It may read `grad`, and changes tensors in place."""
     compile: bool = True
     """False for a loss that torch.compile cannot differentiate, such as a gradient penalty."""
+
+    def __post_init__(self) -> None:
+        # A generator would be empty the second time that this phase is used.
+        object.__setattr__(self, "parameters", list(self.parameters))
 
 
 def equal_shares(sources: Sequence[Callable[[int], Examples]], count: int) -> Examples:

@@ -8,13 +8,12 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from bench.method.base import Method, S
-from bench.method.component import GaussianComponent, Vae, log_mean_exp
+from bench.method.component import RATE_SAMPLES, GaussianComponent, Vae, log_mean_exp
 from bench.networks.gaussian import Gaussian, standard_log_density
 from bench.networks.papers import Networks, widen
 
 HEAD_UNITS = 500
 TEMPERATURE = 0.1
-RATE_SAMPLES = 16
 
 
 class CodedComponent(GaussianComponent):

@@ -7,6 +7,7 @@ from itertools import pairwise
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
+from torch.nn.parameter import is_lazy
 
 from bench.networks.gaussian import Gaussian
 from bench.networks.pixels import at_least_float32, pixels_of
@@ -111,10 +112,16 @@ class Networks:
         return nn.Sequential(*(layer for pair in pairwise(sizes) for layer in (self.linear(*pair), nn.Tanh())))
 
     def start_at_mean(self, decoder: nn.Module, mean_image: Tensor) -> None:
-        """Sets a decoder's last bias to give a task's mean image (in [0, 1]); its mean colour, if convolutional."""
-        bias = [parameter for name, parameter in decoder.named_parameters() if name.endswith("bias")][-1]
-        raw = (mean_image.mean((1, 2)) if self.world.convolutional else mean_image).logit(1e-3)
-        bias.data.copy_((raw / 2 if self.pixels.low < 0 else raw).view_as(bias))
+        """Sets a decoder's last bias to give a task's mean image (in [0, 1]); its mean colour, if it has one a channel.
+
+        A bias that is frozen, lazy or of another size stays as it is.
+        """
+        biases = [parameter for name, parameter in decoder.named_parameters() if name.endswith("bias")]
+        if not biases or is_lazy(bias := biases[-1]) or not bias.requires_grad:
+            return
+        raw = (mean_image if bias.numel() == mean_image.numel() else mean_image.mean((1, 2))).logit(1e-3)
+        if raw.numel() == bias.numel():
+            bias.data.copy_((raw / 2 if self.pixels.low < 0 else raw).view_as(bias))
 
     @property
     def _shared_decoder_layers(self) -> int:
@@ -159,6 +166,7 @@ def widen(layer: nn.Module, inputs: int = 0, outputs: int = 0) -> None:
     """Appends inputs and outputs to a linear layer, with zero weights. For use in `grow`."""
     assert isinstance(layer, nn.Linear)
     with torch.no_grad():
-        layer.weight = nn.Parameter(F.pad(layer.weight, (0, inputs, 0, outputs)))
-        layer.bias = nn.Parameter(F.pad(layer.bias, (0, outputs)))
+        layer.weight = nn.Parameter(F.pad(layer.weight, (0, inputs, 0, outputs)), layer.weight.requires_grad)
+        if layer.bias is not None:
+            layer.bias = nn.Parameter(F.pad(layer.bias, (0, outputs)), layer.bias.requires_grad)
     layer.out_features, layer.in_features = layer.weight.shape

@@ -17,8 +17,12 @@ def at_least_float32(values: Tensor) -> Tensor:
     return values.to(torch.promote_types(values.dtype, torch.float32))
 
 
+def _bernoulli_log_prob(logits: Tensor, x: Tensor) -> Tensor:
+    return (x * logits - F.softplus(logits)).sum(-1)
+
+
 class _BernoulliLogProb(torch.autograd.Function):
-    """sum(x l - softplus(l)) over the last axis, with a backward pass of one sigmoid."""
+    """`_bernoulli_log_prob`, with a backward pass of one sigmoid."""
 
     @staticmethod
     def forward(ctx: Any, logits: Tensor, x: Tensor) -> Tensor:
@@ -26,7 +30,7 @@ class _BernoulliLogProb(torch.autograd.Function):
         logits = at_least_float32(logits)
         lanes = math.gcd(x.shape[-1], LANES)
         if logits.is_cuda or x.shape[-1] > lanes * MAX_FACTORS:
-            return (x * logits - F.softplus(logits)).sum(-1)
+            return _bernoulli_log_prob(logits, x)
         # softplus(l) = max(l, 0) + log(1 + exp(-|l|)). Multiplying first leaves one logarithm a lane, not one a pixel.
         logits, x = logits.unflatten(-1, (-1, lanes)), x.unflatten(-1, (-1, lanes))
         tails = logits.abs().neg_()
@@ -37,7 +41,9 @@ class _BernoulliLogProb(torch.autograd.Function):
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, Tensor | None]:
         logits, x = ctx.saved_tensors
         gradient = gradient[..., None]
-        of_logits = at_least_float32(logits).sigmoid().sub_(x).mul_(-gradient).to(logits.dtype)
+        mean = at_least_float32(logits).sigmoid()
+        # A second derivative needs the sigmoid as it is.
+        of_logits = ((mean - x) if mean.requires_grad else mean.sub_(x)).mul_(-gradient).to(logits.dtype)
         return of_logits, (gradient * logits).sum_to_size(x.shape) if ctx.needs_input_grad[1] else None
 
 
@@ -76,6 +82,8 @@ class BinaryPixels(Pixels):
     """Bernoulli pixels with logits for raw output."""
 
     def log_prob(self, raw: Tensor, x: Tensor) -> Tensor:
+        if torch._C._are_functorch_transforms_active():
+            return _bernoulli_log_prob(at_least_float32(raw.flatten(-3)), x.flatten(-3))
         return _BernoulliLogProb.apply(raw.flatten(-3), x.flatten(-3))
 
     def draw(self, raw: Tensor) -> Tensor:

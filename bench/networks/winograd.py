@@ -8,8 +8,8 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch.autograd.function import once_differentiable
 from torch.nn import functional as F
+from torch.nn.grad import conv2d_input, conv2d_weight
 
 PAYS_FROM_CHANNELS = 64
 BLOCK_TILES = 128
@@ -68,12 +68,17 @@ class _Winograd(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
         ctx.save_for_backward(x, weight)
-        return _convolve(x, weight, bias)
+        result = _convolve(x, weight, bias)
+        # The layout that nn.Conv2d would give.
+        return result.contiguous() if x.is_contiguous() and weight.is_contiguous() else result
 
     @staticmethod
-    @once_differentiable
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, Tensor | None, Tensor | None]:
         x, weight = ctx.saved_tensors
+        if torch.is_grad_enabled():  # A second derivative is wanted.
+            of_input = conv2d_input(x.shape, weight, gradient, padding=1)
+            of_bias = gradient.sum((0, 2, 3)) if ctx.needs_input_grad[2] else None
+            return of_input, conv2d_weight(x, weight.shape, gradient, padding=1), of_bias
         of_x = _convolve(gradient, weight.transpose(0, 1).flip(2, 3)) if ctx.needs_input_grad[0] else None
         of_weight = None
         if ctx.needs_input_grad[1]:
@@ -85,7 +90,7 @@ class _Winograd(torch.autograd.Function):
 
 
 class SameSizeConv(nn.Conv2d):
-    """A 3x3 convolution of stride 1 that takes the faster way for its input. It has no second derivative."""
+    """A 3x3 convolution of stride 1 that takes the faster way for its input."""
 
     def __init__(self, inputs: int, outputs: int) -> None:
         super().__init__(inputs, outputs, 3, 1, 1)
@@ -93,6 +98,7 @@ class SameSizeConv(nn.Conv2d):
     def forward(self, x: Tensor) -> Tensor:
         direct = x.device.type != "cpu" or x.dtype != torch.float32 or torch.is_autocast_enabled("cpu")
         narrow = min(self.in_channels, self.out_channels) < PAYS_FROM_CHANNELS
-        if direct or narrow or x.shape[2] % 4 or x.shape[3] % 4 or not len(x) or torch.compiler.is_compiling():
+        traced = torch.compiler.is_compiling() or torch._C._are_functorch_transforms_active()
+        if direct or narrow or traced or x.ndim != 4 or x.shape[2] % 4 or x.shape[3] % 4 or not len(x):
             return super().forward(x)
         return _Winograd.apply(x, self.weight, self.bias)

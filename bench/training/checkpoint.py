@@ -12,6 +12,7 @@ import torch
 from pydantic import BaseModel, ValidationError
 from safetensors import SafetensorError, safe_open
 from torch import Tensor, nn
+from torch.nn.parameter import is_lazy
 
 from bench.errors import BadInput
 from bench.files import replacing
@@ -36,6 +37,10 @@ class Position(BaseModel):
     total_steps: int = 0
     seconds: float = 0
     notes: dict[str, Any] = {}
+    frozen: list[str] | None = None
+    """The parameters that the method froze. The first release did not say."""
+    in_eval: list[str] | None = None
+    """The modules that it keeps in eval mode."""
 
 
 class Timer:
@@ -56,8 +61,8 @@ class Timer:
 
 
 def tensors_of(model: nn.Module) -> dict[str, Tensor]:
-    """Unlike `state_dict`, names a shared tensor once."""
-    return {**dict(model.named_parameters()), **dict(model.named_buffers())}
+    """Unlike `state_dict`, names a shared tensor once. A lazy layer that has not yet run has none."""
+    return {name: value for name, value in (*model.named_parameters(), *model.named_buffers()) if not is_lazy(value)}
 
 
 def kept_model(after_task: int) -> str:
@@ -121,12 +126,19 @@ def load(path: Path) -> tuple[Position, dict[str, Tensor]]:
 
 @torch.no_grad()
 def restore(model: nn.Module, saved: Mapping[str, Tensor]) -> None:
-    """A buffer may have changed its shape since `grow` made it."""
+    """A buffer may have changed its shape or type since `grow` made it, or have been None. A layer may be lazy."""
+    for prefix, module in model.named_modules():
+        for leaf, own in (module._parameters | module._buffers).items():
+            stored = saved.get(f"{prefix}.{leaf}".removeprefix("."))
+            if stored is not None and is_lazy(own):
+                own.materialize(stored.shape)
+            elif stored is not None and own is None and leaf in module._buffers:
+                setattr(module, leaf, stored.to(next(model.buffers(), stored).device, copy=True))
     live = tensors_of(model)
     if odd := sorted(live.keys() ^ saved.keys()):
         raise RuntimeError(f"The checkpoint and the model differ in {odd[:3]}: make every structural change in grow().")
     for name, value in live.items():
-        if value.shape == saved[name].shape or isinstance(value, nn.Parameter):
+        if (value.shape, value.dtype) == (saved[name].shape, saved[name].dtype) or isinstance(value, nn.Parameter):
             value.copy_(saved[name])
         else:
             owner, _, leaf = name.rpartition(".")

@@ -4,53 +4,90 @@ from collections.abc import Sequence
 
 import torch
 from torch import Tensor, nn
+from torch.nn.parameter import is_lazy
 from torch.optim.adam import adam
 
 from bench.method import Adam, Batch, World
 
 
 class Optimiser:
+    """As in torch.optim, a parameter that is frozen or gets no gradient sits the step out."""
+
     def __init__(self, parameters: Sequence[nn.Parameter], asked: Adam, world: World) -> None:
         self.parameters: list[Tensor] = list(parameters)
         self.asked = asked
         self.rate = world.learning_rate if asked.learning_rate is None else asked.learning_rate
         self.betas = asked.betas or ((0.5, 0.999) if world.convolutional else (0.9, 0.999))
         self.eps = asked.eps or (1e-8 if world.convolutional else 1e-4)
-        self.means = [torch.zeros_like(parameter) for parameter in parameters]
-        self.squares = [torch.zeros_like(parameter) for parameter in parameters]
-        self.steps = [torch.zeros((), device=parameter.device) for parameter in parameters]
+        self.schedules_on_host = False
+        """The schedule has returned a Python number, which a captured graph would keep for ever."""
+        self._moments: dict[int, tuple[Tensor, Tensor, Tensor]] = {}
+        self._allocate()
+
+    @property
+    def means(self) -> list[Tensor]:
+        return [mean for mean, _, _ in self._moments.values()]
 
     def state(self) -> dict[str, Tensor]:
-        kinds = {"mean": self.means, "square": self.squares, "step": self.steps}
-        return {f"{kind}.{index}": value for kind, values in kinds.items() for index, value in enumerate(values)}
+        self._allocate()
+        return {
+            f"{kind}.{index}": value
+            for index, moments in self._moments.items()
+            for kind, value in zip(("mean", "square", "step"), moments, strict=True)
+        }
 
-    def descend(self, loss: Tensor, batch: Batch) -> None:
-        found = torch.autograd.grad(loss, self.parameters, materialize_grads=True)
-        # The fused kernel walks memory, so a gradient must be laid out as its parameter is.
-        gradients = [
-            gradient if gradient.stride() == parameter.stride() else torch.empty_like(parameter).copy_(gradient)
-            for parameter, gradient in zip(self.parameters, found, strict=True)
-        ]
+    def descend(self, loss: Tensor, batch: Batch) -> dict[Tensor, Tensor]:
+        """Takes a step, and returns the gradient of each parameter that took part."""
+        self._allocate()
+        learning = [index for index in sorted(self._moments) if self.parameters[index].requires_grad]
+        found = torch.autograd.grad(loss, [self.parameters[i] for i in learning], allow_unused=True) if learning else ()
+        parameters, gradients, moments = [], [], []
+        for index, gradient in zip(learning, found, strict=True):
+            if gradient is not None:
+                parameters.append(parameter := self.parameters[index])
+                moments.append(self._moments[index])
+                # The fused kernel walks memory, so a gradient must be laid out as its parameter is.
+                alike = gradient.stride() == parameter.stride()
+                gradients.append(gradient if alike else torch.empty_like(parameter).copy_(gradient))
+        if not parameters:
+            return {}
+        means, squares, steps = map(list, zip(*moments, strict=True))
         with torch.no_grad():
             if self.asked.clip_norm:
                 factor = (self.asked.clip_norm / (nn.utils.get_total_norm(gradients) + 1e-6)).clamp_max(1)
                 gradients = list(torch._foreach_mul(gradients, factor))
-            schedule = self.asked.schedule
             adam(
-                self.parameters,
+                parameters,
                 gradients,
-                self.means,
-                self.squares,
+                means,
+                squares,
                 [],
-                self.steps,
+                steps,
                 fused=True,
                 capturable=loss.is_cuda,
                 decoupled_weight_decay=True,
                 amsgrad=False,
                 beta1=self.betas[0],
                 beta2=self.betas[1],
-                lr=self.rate * schedule(batch.progress).float() if schedule else self.rate,
+                lr=self._rate_at(batch),
                 weight_decay=self.asked.weight_decay,
                 eps=self.eps,
                 maximize=False,
             )
+        return dict(zip(parameters, gradients, strict=True))
+
+    def _rate_at(self, batch: Batch) -> Tensor | float:
+        if not self.asked.schedule:
+            return self.rate
+        factor = self.asked.schedule(batch.progress)
+        if isinstance(factor, Tensor) and factor.device == batch.step.device:
+            return self.rate * factor.float()
+        self.schedules_on_host = True
+        return self.rate * float(factor)
+
+    def _allocate(self) -> None:
+        """A lazy parameter has no shape until its layer first runs."""
+        for index, parameter in enumerate(self.parameters if len(self._moments) < len(self.parameters) else ()):
+            if index not in self._moments and not is_lazy(parameter):
+                step = torch.zeros((), device=parameter.device)
+                self._moments[index] = torch.zeros_like(parameter), torch.zeros_like(parameter), step

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import torch
 from torch import Tensor
+from torch.nn.parameter import is_lazy
 
 from bench import compilation
 from bench.method import Batch, Method
@@ -49,7 +50,9 @@ class Stepper:
         self._history = torch.zeros(len(self.phases), steps, device=self.device)
         self._captured: CapturedStep | None = None
         self._learning: Optimiser | None = None
-        method.requires_grad_(False)
+        self._parameters = list(method.parameters())
+        self._paused: list[Tensor] = []
+        self._postponed = False
 
     def state(self) -> dict[str, Tensor]:
         """Every tensor that a step changes."""
@@ -62,18 +65,39 @@ class Stepper:
         """Compiles and captures where that works and pays, leaving the model as it was."""
         self.done = self._checked = done
         self._step.fill_(done)
+        self._postponed = self._unsettled()
+        if not self._postponed:
+            self._speed_up()
+
+    def settle(self) -> None:
+        """Takes the first step plainly, if that gives lazy layers their shapes or empty buffers their values."""
+        if self._unsettled():
+            self._postponed = False
+            self.advance(1)
+
+    def _unsettled(self) -> bool:
+        buffers = (buffer for module in self.method.modules() for buffer in module._buffers.values())
+        return not self.done and any(each is None or is_lazy(each) for each in (*self._parameters, *buffers))
+
+    def _speed_up(self) -> None:
         pays = self.steps >= COMPILE_PAYS_FROM[self.device.type]
         wants_compiling = pays if self.engine.compile == "auto" else self.engine.compile == "on"
         wants_capturing = self.engine.capture and self.device.type == "cuda"
-        if done >= self.steps or not (wants_compiling or wants_capturing):
+        if self.done >= self.steps or not (wants_compiling or wants_capturing):
+            return
+        if any(map(is_lazy, self._parameters)):
+            self.notes |= dict.fromkeys(("compiled", "captured"), "no: a lazy layer has not run yet")
             return
         live = [*self.state().values(), self._step]
         kept = [value.detach().clone() for value in live]
+        buffers = [(module._buffers, dict(module._buffers)) for module in self.method.modules()]
 
         @torch.no_grad()
         def roll_back() -> None:
             for value, before in zip(live, kept, strict=True):
                 value.copy_(before)
+            for now, originals in buffers:
+                now.update(originals)
 
         with cuda_math(self.precision):
             if wants_compiling and any(phase.compile for phase in self.phases):
@@ -85,6 +109,10 @@ class Stepper:
 
     def advance(self, count: int) -> None:
         """Takes steps without waiting for the device."""
+        if self._postponed:
+            self.settle()
+            self._speed_up()
+            count -= 1
         seeds = range(self.seed + self.done, self.seed + self.done + count)
         if self._captured:
             self._captured.replay(seeds)
@@ -94,6 +122,30 @@ class Stepper:
                     reseed(seed, self.device)
                     self._take_step()
         self.done += count
+        if self.done >= self.steps:
+            self.learn_only(None)
+
+    def learn_only(self, optimiser: Optimiser | None) -> None:
+        """Freezes the parameters of other phases, until the next call. None leaves only what the method froze.
+
+        Autograd then keeps nothing for earlier tasks' halves, or for the critic while the generator learns.
+        """
+        if self._learning is not optimiser:
+            for parameter in self._paused:
+                parameter.requires_grad = True
+            own = set(map(id, optimiser.parameters if optimiser else self._parameters))
+            self._paused = [each for each in self._parameters if each.requires_grad and id(each) not in own]
+            for parameter in self._paused:
+                parameter.requires_grad = False
+            self._learning = optimiser
+
+    def obstacle_to_capture(self, before: dict[str, Tensor]) -> str | None:
+        """What the steps since `before` did in Python, which a graph would not repeat."""
+        if replaced := [name for name, value in tensors_of(self.method).items() if value is not before.get(name)]:
+            return f"the step replaces {replaced[0]}. Change it in place"
+        if any(optimiser.schedules_on_host for optimiser in self.optimisers):
+            return "a schedule returns a Python number. Compute it from its argument with torch's functions"
+        return None
 
     def recent_losses(self) -> dict[str, float]:
         """Each phase's mean loss since the last call. Raises `Diverged` at the first that is not finite."""
@@ -111,28 +163,27 @@ class Stepper:
         for phase, loss_of, optimiser, history in zip(
             self.phases, self.losses, self.optimisers, self._history, strict=True
         ):
-            self._learn_only(optimiser)
+            self.learn_only(optimiser)
             with torch.enable_grad():
                 with autocast(self.precision, self.device):
                     loss = loss_of(batch)
                 if loss.ndim:
                     raise ValueError(f"The {phase.name} loss has shape {tuple(loss.shape)}; return its mean.")
-                if optimiser.parameters:
-                    optimiser.descend(loss, batch)
+                gradients = optimiser.descend(loss, batch)
             with torch.no_grad():
                 history.index_copy_(0, self._step.view(1), loss.float().view(1))
                 if phase.after_step:
-                    phase.after_step(batch)
+                    self._after_step(phase.after_step, batch, gradients)
         self._step += 1
 
-    def _learn_only(self, optimiser: Optimiser) -> None:
-        """Autograd then keeps nothing for frozen halves, or for the critic while the generator learns."""
-        if self._learning is not optimiser:
-            for parameter in self._learning.parameters if self._learning else ():
-                parameter.requires_grad_(False)
-            for parameter in optimiser.parameters:
-                parameter.requires_grad_(True)
-            self._learning = optimiser
+    def _after_step(self, hook: Callable[[Batch], object], batch: Batch, gradients: dict[Tensor, Tensor]) -> None:
+        """It finds `grad` and `requires_grad` as they would be after a plain optimiser's step."""
+        self.learn_only(None)
+        for parameter, gradient in gradients.items():
+            parameter.grad = gradient
+        hook(batch)
+        for parameter in gradients:
+            parameter.grad = None
 
     def _compile(self) -> None:
         self.losses = [compilation.compiled(phase.loss) if phase.compile else phase.loss for phase in self.phases]
@@ -152,8 +203,14 @@ class Stepper:
             moments = [torch.cat([mean.flatten() for mean in each.means]) for each in self.optimisers if each.means]
             return [self._history[:, self.done : self.done + trial_steps].clone(), *moments]
 
+        def step() -> None:
+            before = tensors_of(self.method)
+            self._take_step()
+            if obstacle := self.obstacle_to_capture(before):
+                raise NotCapturable(obstacle)
+
         try:
-            self._captured = CapturedStep(self._take_step, roll_back, outcome, trial_steps, self.device)
+            self._captured = CapturedStep(step, roll_back, outcome, trial_steps, self.device)
             self.notes["captured"] = "yes"
         except NotCapturable as reason:
             self.notes["captured"] = f"no: {reason}"

@@ -8,6 +8,7 @@ from typing import TypeVar
 
 import torch
 from torch import Tensor
+from torch.nn.parameter import is_lazy
 
 from bench.data import Images
 from bench.method import Lesson, Method, Plan
@@ -15,6 +16,7 @@ from bench.records import Decision
 from bench.training import checkpoint
 from bench.training.checkpoint import MODEL_FILE, PROGRESS_FILE, Position
 from bench.training.feed import Feed, TaskImages
+from bench.training.modes import Modes
 from bench.training.seeds import derive, reseed
 from bench.training.sharing import Work, queued
 from bench.training.stepper import Diverged, Engine, Stepper
@@ -57,6 +59,7 @@ class Trainer:
         self.position = Position()
         reseed(derive(seed, "build"), engine.device)
         self.method = build()
+        self.modes = Modes(self.method)
         self._place()
         if folder and (folder / model_file).exists():
             self.position, tensors = checkpoint.load(folder / model_file)
@@ -64,6 +67,7 @@ class Trainer:
                 self.method.tasks_done = decision.task - 1
                 self._grow(decision.plan, index)
             checkpoint.restore(self.method, tensors)
+            self._restore_switches()
             self.method.tasks_done = self.position.tasks_done
 
     def open_task(self, task: TaskImages, plan: Plan | None = None) -> tuple[Lesson, Feed]:
@@ -97,7 +101,7 @@ class Trainer:
         self.method.tasks_done = self.position.tasks_done = self.position.tasks_done + 1
         self.position.step = self.position.held = 0
         if self.folder:
-            checkpoint.save(self.folder / MODEL_FILE, self.position, checkpoint.tensors_of(self.method))
+            self._save(self.folder / MODEL_FILE, checkpoint.tensors_of(self.method))
             (self.folder / PROGRESS_FILE).unlink(missing_ok=True)
 
     def _train(self, task: TaskImages, lesson: Lesson, feed: Feed, saved: dict[str, Tensor]) -> Work[Plan | None]:
@@ -117,8 +121,7 @@ class Trainer:
             if not hold and stepper.done % feed.epoch_steps == 0:
                 self._shuffle(feed)
             count = min(stepper.done + (GPU_CHUNK if device.type == "cuda" else 1), stepper.steps, *ends) - stepper.done
-            if not self.method.training:
-                self.method.train()
+            self.modes.train()
             stepper.advance(count)
             position.total_steps += count
             position.held, position.step = (stepper.done, position.step) if hold else (0, stepper.done)
@@ -134,9 +137,13 @@ class Trainer:
                 losses, looked = stepper.recent_losses(), time.monotonic()
                 for observer in self.observers:
                     observer.progressed(position.tasks_done + 1, position.step, feed.steps, losses)
+            if finished or saving or reviewing or stopping:
+                stepper.learn_only(None)
+                self.modes.eval()
+                for key, note in stepper.notes.items():
+                    position.notes[key] = sorted({*position.notes.get(key, []), note})
             for observer in stopping:
                 self._count_time()
-                self.method.eval()
                 yield from observer.stopped(self.method, task, feed, stepper.done)
                 self._clock = time.monotonic()
             if reviewing and (plan := self._call("review", self.method.review)):
@@ -146,7 +153,7 @@ class Trainer:
             if saving and self.folder:
                 self._check_weights()
                 self._count_time()
-                checkpoint.save(self.folder / PROGRESS_FILE, position, stepper.state())
+                self._save(self.folder / PROGRESS_FILE, stepper.state())
         return None
 
     def _stepper(self, feed: Feed, hold: int, saved: dict[str, Tensor]) -> Stepper:
@@ -154,17 +161,31 @@ class Trainer:
         if saved:
             model = {name.removeprefix("model."): value for name, value in saved.items() if name.startswith("model.")}
             checkpoint.restore(self.method, model)
+            self._restore_switches()
         seed = derive(self.seed, "steps", len(position.decisions))
         stepper = self._call("phases", lambda: Stepper(self.method, feed, hold or feed.steps, seed, self.engine))
         if saved:
             for name, value in stepper.state().items():
                 value.detach().copy_(saved[name])
+            self._restore_switches()
         self._shuffle(feed)
-        self.method.train()
+        self.modes.train()
         stepper.start(position.held if hold else position.step)
-        for key, note in stepper.notes.items():
-            position.notes[key] = sorted({*position.notes.get(key, []), note})
         return stepper
+
+    def _save(self, path: Path, tensors: dict[str, Tensor]) -> None:
+        """With what the method froze or put in eval mode, since loading does not run the hooks that did it."""
+        position, in_eval = self.position, set(self.modes.in_eval)
+        position.frozen = [name for name, parameter in self.method.named_parameters() if not parameter.requires_grad]
+        position.in_eval = [name for name, module in self.method.named_modules() if module in in_eval]
+        checkpoint.save(path, position, tensors)
+
+    def _restore_switches(self) -> None:
+        if self.position.frozen is not None and self.position.in_eval is not None:
+            frozen, in_eval = set(self.position.frozen), set(self.position.in_eval)
+            for name, parameter in self.method.named_parameters():
+                parameter.requires_grad = name not in frozen
+            self.modes.in_eval = [module for name, module in self.method.named_modules() if name in in_eval]
 
     def _shuffle(self, feed: Feed) -> None:
         epoch = self.position.step // feed.epoch_steps
@@ -191,14 +212,16 @@ class Trainer:
 
     def _grow(self, plan: Plan, index: int) -> None:
         reseed(derive(self.seed, "grow", index), self.engine.device)
-        with torch.no_grad():
+        with self.modes.hook(), torch.no_grad():
             self.method.grow(plan)
         self._place()
 
     def _place(self) -> None:
-        self.method.to(self.engine.device).eval()
-        if self.method.world.convolutional:
-            for parameter in self.method.parameters():
+        method = self.method.to(self.engine.device)
+        self.modes.eval()
+        # Channels-last breaks `.view`, on weights as on what follows them, so only code that expects it may get it.
+        if method.world.convolutional and (method.channels_last or type(method).__module__.startswith("bench.")):
+            for parameter in method.parameters():
                 if parameter.ndim == 4:
                     parameter.data = parameter.data.contiguous(memory_format=torch.channels_last)
 
@@ -206,13 +229,12 @@ class Trainer:
         """Hooks run in eval mode, without gradients, on a random stream of their own."""
         position = self.position
         reseed(derive(self.seed, purpose, position.tasks_done, position.step, position.held), self.engine.device)
-        self.method.eval()
-        with torch.no_grad():
+        with self.modes.hook(), torch.no_grad():
             return hook()
 
     def _check_weights(self) -> None:
-        weights = [parameter.detach().sum() for parameter in self.method.parameters()]
-        if weights and not torch.stack(weights).isfinite().all():
+        weights = [parameter.isfinite().all() for parameter in self.method.parameters() if not is_lazy(parameter)]
+        if weights and not torch.stack(weights).all():
             raise Diverged(f"the weights are not finite after step {self.position.step}")
 
     def _count_time(self) -> None:

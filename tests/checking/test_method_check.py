@@ -30,7 +30,7 @@ def check(name, kind, **settings):
 def test_the_tutorial_method_passes_and_its_images_are_counted(cli):
     done = cli("check", str(EXAMPLE), "--device", "cpu", "--set", "capacity=30")
     assert done.exit_code == 0, done.stdout
-    assert [line.split()[0] for line in done.stdout.splitlines()[1:]] == ["pass"] * 2 + ["skip"] + ["pass"] * 7
+    assert [line.split()[0] for line in done.stdout.splitlines()[1:]] == ["pass"] * 2 + ["skip"] + ["pass"] * 8
     assert f"keeps 30 past images in memory ({30 * 784:,} bytes)" in done.stdout
 
 

@@ -18,3 +18,14 @@ def test_values_and_gradients_match_a_direct_convolution(count, height, width, b
     results = [[y, *torch.autograd.grad(y, inputs, above)] for y in (ours, direct)]
     for found, expected in zip(*results, strict=True):
         assert (found - expected).norm() < 2e-5 * expected.norm()
+
+
+def test_a_gradient_penalty_and_the_layout_match_a_plain_convolution():
+    torch.manual_seed(0)
+    layer, x = SameSizeConv(64, 64), torch.randn(2, 64, 4, 4, requires_grad=True)
+    found = []
+    for y in (layer(x), torch.nn.Conv2d.forward(layer, x)):
+        assert y.is_contiguous()
+        (slope,) = torch.autograd.grad(y.square().sum(), x, create_graph=True)
+        found.append(torch.autograd.grad(slope.square().mean() + y.mean(), [*layer.parameters(), x]))
+    torch.testing.assert_close(*found, atol=1e-5, rtol=1e-3)

@@ -50,7 +50,7 @@ class _NoImages(Feed):
 
 def fit(loss: Loss, jobs: Sequence[tuple[nn.Module, Sample]], steps: int, seed: int, engine: Engine) -> Work[None]:
     """Trains each network on its sample, and leaves it in eval mode."""
-    auxiliaries = _Auxiliaries(loss, jobs).to(engine.device).train()
+    auxiliaries = _Auxiliaries(loss, jobs).to(engine.device).train().requires_grad_()
     stepper = Stepper(auxiliaries, _NoImages(), steps, seed, replace(engine, compile="off"))
     stepper.start()
     behind = None
