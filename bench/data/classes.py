@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from itertools import count
+from unicodedata import normalize
 
 import numpy as np
 
@@ -57,7 +58,7 @@ def kept(task: Task, source: Source, numbers: Mapping[str, int]) -> list[int] | 
         return None
     names, known, labels = {label: name for name, label in source.class_names.items()}, present(source.train), []
     label: int | None
-    for given in task.labels:
+    for given in (normalize("NFC", each) if isinstance(each, str) else each for each in task.labels):
         if isinstance(given, str) and given in source.class_names:
             label = source.class_names[given]
         else:

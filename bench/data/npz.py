@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import IO
+from unicodedata import normalize
 from zipfile import BadZipFile, ZipFile
 
 import numpy as np
@@ -180,12 +181,15 @@ def read_npz(path: Path, also_read: tuple[str, ...] = ()) -> Source:
     notes = [f"passed over: {listed(unread)}"] if unread else []
 
     if any(column.dtype.kind == "U" for column in labels.values()):
-        names = {role: column.astype(str).tolist() for role, column in labels.items()}
+        names = {role: [normalize("NFC", str(name)) for name in column] for role, column in labels.items()}
         numbers, has_numbers = number_names(name for each in names.values() for name in each)
         labels = {role: np.array([numbers[name] for name in each]) for role, each in names.items()}
     else:
         stated = _column(path, "class_names")
-        numbers, has_numbers = {} if stated is None else {str(name): at for at, name in enumerate(stated)}, True
+        numbers, has_numbers = (
+            {} if stated is None else {normalize("NFC", str(name)): at for at, name in enumerate(stated)},
+            True,
+        )
     parts = {role: Part.whole(store, labels.get(role)) for role, store in stores.items()}
     return Source.of_roles(parts, notes, class_names=numbers, has_numbers=has_numbers, pixel_max=_pixel_max(path))
 

@@ -8,7 +8,7 @@ from PIL import Image
 
 from bench.data.decoders import Samples, decode
 from bench.data.sources import Block
-from bench.errors import Problems
+from bench.errors import BadInput
 
 DIM = 0.25
 """An image is dim if no value in it exceeds this share of white."""
@@ -32,15 +32,21 @@ class Conversion:
         """The images, N x C x H x W, and their FACTS. Names every file of the block that cannot be read."""
         facts, shape = np.zeros(len(block), FACTS), (self.size, self.size, self.channels)
         if isinstance(block, np.ndarray) and (block.shape[1:], block.dtype, self.pixel_max) == (shape, np.uint8, None):
-            converted, facts["peak"], facts["white"] = block, block.max((1, 2, 3)), 255
+            pixels, facts["peak"], facts["white"] = block.transpose(0, 3, 1, 2), block.max((1, 2, 3)), 255
         else:
-            converted, problems = np.empty((len(block), *shape), np.uint8), Problems()
+            pixels = np.empty((len(block), self.channels, self.size, self.size), np.uint8)
+            broken: list[str] = []
             for row, stored in enumerate(block):
-                with problems.gather():
-                    converted[row], facts["peak"][row], facts["white"][row] = self._one(stored)
-            problems.report()
-        converted = 255 - converted if self.invert else converted
-        pixels = np.ascontiguousarray((converted[:, :, ::-1] if self.mirror else converted).transpose(0, 3, 1, 2))
+                try:
+                    fitted, peak, white = self._one(stored)
+                except BadInput as error:
+                    broken += error.problems
+                else:
+                    pixels[row], facts[row] = fitted.transpose(2, 0, 1), (0, peak, white)
+            if broken:
+                raise BadInput(*broken)
+        pixels = 255 - pixels if self.invert else pixels
+        pixels = np.ascontiguousarray(pixels[..., ::-1] if self.mirror else pixels)
         facts["hash"] = [int.from_bytes(hashlib.sha1(image).digest()[:8]) for image in pixels]
         return pixels, facts
 

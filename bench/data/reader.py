@@ -113,7 +113,7 @@ class Reader:
             store.facts[rows] = facts
             if (wanted := store.wanted[rows]).any():
                 end, step = self._scratch.seek(0, os.SEEK_END), pixels[0].nbytes
-                self._scratch.write(pixels[wanted].data)
+                self._scratch.write((pixels if wanted.all() else pixels[wanted]).data)
                 store.places |= {row: end + place * step for place, row in enumerate(rows[wanted].tolist())}
 
     def _convert(self, part: Part) -> Iterator[Converted]:

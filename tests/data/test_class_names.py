@@ -41,6 +41,13 @@ def test_labels_take_names_and_numbers_that_mean_one_class(folder, some_tasks):
         some_tasks(first, {"path": second, "labels": [1]})
 
 
+def test_an_accent_is_the_same_however_it_is_encoded(tmp_path, folder, some_tasks):
+    names = ["e\u0301lan", "owl"] * 10
+    np.savez(tmp_path / "b.npz", images=pictures("b", 20), labels=names)
+    first = {"path": folder("a", "\u00e9lan", "owl"), "labels": names[:1]}
+    assert [set(each) for each in numbers(some_tasks(first, tmp_path / "b.npz", classes=2))] == [{1}, {0, 1}]
+
+
 def test_names_keep_clear_of_a_datasets_own_numbers(data_dir, monkeypatch, folder, some_tasks):
     digits, pets = folder("digits", "0", "2"), folder("pets", "cat", "dog", "2")
     assert numbers(some_tasks(digits, pets, classes=4)) == [[0, 2], [2, 1, 3]]
