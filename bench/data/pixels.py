@@ -1,10 +1,10 @@
 """Turns stored images of any size and depth into uint8 arrays of a sequence's shape."""
 
-import hashlib
 from dataclasses import dataclass
 
 import numpy as np
 from PIL import Image
+from xxhash import xxh3_64_intdigest
 
 from bench.data.decoders import Samples, decode
 from bench.data.sources import Block
@@ -47,7 +47,7 @@ class Conversion:
                 raise BadInput(*broken)
         pixels = 255 - pixels if self.invert else pixels
         pixels = np.ascontiguousarray(pixels[..., ::-1] if self.mirror else pixels)
-        facts["hash"] = [int.from_bytes(hashlib.sha1(image).digest()[:8]) for image in pixels]
+        facts["hash"] = [xxh3_64_intdigest(image.data) for image in pixels]
         return pixels, facts
 
     def _one(self, stored: str | np.ndarray) -> tuple[np.ndarray, float, float]:

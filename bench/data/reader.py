@@ -9,6 +9,7 @@ from collections.abc import Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import astuple, dataclass, field, replace
 from functools import cached_property
+from itertools import pairwise
 from typing import IO
 
 import numpy as np
@@ -21,7 +22,7 @@ from bench.data.pixels import FACTS, Conversion
 from bench.data.sources import BLOCK, Block, Part
 from bench.errors import BadInput
 
-VERSION = 2
+VERSION = 3
 """Of what is cached. Raise it with any change to how images are read or chosen."""
 FEW_IMAGES = 5_000
 _BROKEN_FILES_NAMED = 20
@@ -100,9 +101,12 @@ class Reader:
         for start in range(0, len(part), BLOCK):
             rows = part.rows[start : start + BLOCK].tolist()
             block = np.empty((len(rows), *self.shape), np.uint8)
-            for row, image in zip(rows, block, strict=True):
-                self._scratch.seek(places[row])
-                self._scratch.readinto(image)  # type: ignore[attr-defined]
+            starts = np.array([places[row] for row in rows])
+            # One read for each run of images that lie one after another.
+            edges = [0, *np.flatnonzero(np.diff(starts) != block[0].nbytes) + 1, len(rows)]
+            for first, last in pairwise(edges):
+                self._scratch.seek(starts[first])
+                self._scratch.readinto(block[first:last])  # type: ignore[attr-defined]
             yield block
 
     def _take_in(self, part: Part) -> None:
