@@ -50,7 +50,7 @@ def decode(path: str, at_least: int | None = None) -> tuple[Image.Image | Sample
     A JPEG may come at a half to an eighth of its size, down to `at_least`.
     """
     try:
-        with open(path, "rb", buffering=1 << 13) as file:  # noqa: PTH123 - spares a Path for each of a task's files
+        with open(path, "rb") as file:  # noqa: PTH123 - spares a Path for each of a task's files
             start = file.peek(8)[:8]
             image: Image.Image | Samples
             if start == _PNG_START:

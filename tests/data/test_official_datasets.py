@@ -29,7 +29,7 @@ def test_every_sequence_prepares_from_the_official_layouts(data_dir, monkeypatch
         for images in (images for task in tasks for images in (task.train, task.test)):
             assert images.pixels.shape[1:] == (sequence.channels, sequence.size, sequence.size)
             assert images.pixels.dtype == np.uint8
-            assert (images.labels is not None) == (sequence.name == "msfi")
+            assert (images.labels is not None) == bool(sequence.classes)
         assert len({task.fingerprint for task in tasks}) == len({task.name for task in tasks})
 
 
