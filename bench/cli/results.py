@@ -2,11 +2,14 @@
 
 import sys
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from bench.errors import BadInput, Problems
+
+if TYPE_CHECKING:
+    from bench.reporting.selection import Selection
 
 RUNS, RESULTS = Path("runs"), Path("results")
 
@@ -15,6 +18,18 @@ Folders = Annotated[
 ]
 Format = Annotated[str, typer.Option("--format", help="terminal, md, latex or csv.")]
 Standalone = Annotated[bool, typer.Option("--standalone", help="Print a whole LaTeX document, ready for pdflatex.")]
+Methods = Annotated[str | None, typer.Option(help="The methods to show, in order: flow-replay,flow-finetune.")]
+Rename = Annotated[list[str] | None, typer.Option(help="OLD=NEW, such as degm=DEGM. May be repeated.")]
+
+
+def _selection(methods: str | None, rename: list[str] | None) -> "Selection":
+    from bench.reporting.selection import Selection
+    from bench.spec.settings import listed, pairs
+
+    problems = Problems()
+    names = pairs(rename, "--rename OLD=NEW", problems)
+    problems.report()
+    return Selection(listed(methods or ""), names)
 
 
 def _say(message: str) -> None:
@@ -65,6 +80,25 @@ def table(
         _print(render(records, format, metric, departures), standalone)
     else:
         _print(write(sweep_tables(records, sweep.lower(), metric), format), standalone)
+
+
+def figures(
+    folders: Folders = None,
+    out: Annotated[Path, typer.Option(help="The folder to write to.")] = Path("figures"),
+    methods: Methods = None,
+    rename: Rename = None,
+    width: Annotated[float, typer.Option(min=2.5, max=20, help="In inches. The default is one column of two.")] = 3.25,
+) -> None:
+    """Write the figures of a comparison as PDF and PNG, at the width of a paper's column."""
+    from bench.reporting.figures.comparison import write_figures
+    from bench.reporting.runs import find_runs, rankings
+
+    runs = find_runs(*folders or [RUNS])
+    chosen = _selection(methods, rename).apply(rankings(record for _, record in runs))
+    paths = list(write_figures(chosen, {record.run: folder for folder, record in runs}, out, width))
+    if not paths:
+        raise BadInput("Nothing to draw: that takes two finished methods, or one that was scored after each task.")
+    print(*paths, sep="\n")
 
 
 def export(folders: Folders = None) -> None:

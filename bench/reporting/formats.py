@@ -35,6 +35,8 @@ class Table:
     data: list[dict[str, Any]] = field(default_factory=list)
     """The same content unrounded, for CSV."""
     label_columns: int = 1
+    references: int = 0
+    """How many of the last rows are not ranked, and stand apart."""
 
     @property
     def alignment(self) -> list[str]:
@@ -155,6 +157,7 @@ _LATEX = {
     '"': r"\texttt{\char34}",
     "±": r"$\pm$",
     "≥": r"$\geq$",
+    "†": r"$^\dagger$",
     "↑": r"$\uparrow$",
     "↓": r"$\downarrow$",
 }
@@ -173,6 +176,8 @@ def _latex(table: Table) -> str:
     marks: dict[Mark, str] = {"best": r"{{\bfseries\boldmath {}}}", "tied": r"\underline{{{}}}", "untested": "? {}"}
     # tabulate's booktabs style escapes cells itself, which would undo the marks.
     lines = _grid(table, "latex_raw", latex_text, marks).splitlines()
+    if 0 < table.references < len(table.rows):
+        lines.insert(-2 - table.references, r"\midrule")
     rules = iter([r"\toprule", r"\midrule", r"\bottomrule"])
     grid = "\n".join(next(rules) if line == r"\hline" else line for line in lines)
     notes = "".join(f"{latex_text(note)}\\par\n" for note in table.footnotes("Bold", "Underlined"))

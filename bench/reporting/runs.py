@@ -2,8 +2,9 @@
 
 import json
 import math
+import re
 from collections import Counter, defaultdict
-from collections.abc import Callable, Hashable, Iterable, Mapping
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from os import PathLike
@@ -11,14 +12,16 @@ from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
 from bench.errors import BadInput
-from bench.evaluation.catalogue import HEADLINES
+from bench.evaluation.catalogue import HEADLINES, declared
 from bench.records import RECORD_FILE, Measurement, Record, Scoring, read_records
 from bench.records.identity import configurations, digest, training_conditions
 from bench.spec.settings import TEST_SET, TRAINING, tagged
 
 Item = TypeVar("Item")
 Key = TypeVar("Key", bound=Hashable)
+ScoredRows = Iterator[tuple[Measurement, Scoring | None]]
 
+REAL = "real images"
 AGREEMENT = 1e-6
 """Relative. Two copies of a run whose scores differ by more are named."""
 
@@ -95,13 +98,31 @@ def conditions(record: Record) -> dict[str, Any]:
 def heading(record: Record, without: Iterable[str] = ()) -> str:
     """Names the conditions, so that no reduced budget or stand-in goes unlabelled."""
     changed = {key: value for key, value in overrides(record).items() if "." not in key and key not in without}
-    parts = [
-        record.sequence,
-        "paper budget" if record.budget == "paper" else f"{record.budget} budget (reduced)",
-        assignments(changed),
-        f"substituted data: {stand_ins(record)}" if record.substituted else "",
+    substituted = f"substituted data: {stand_ins(record)}" if record.substituted else ""
+    return ", ".join(filter(None, [_setup(record), assignments(changed), substituted]))
+
+
+def brief_heading(record: Record) -> str:
+    """The same where room is short: a long list is counted, not spelt out."""
+    changed = {key: value for key, value in overrides(record).items() if "." not in key}
+    settings = assignments(changed) if len(changed) < 3 else f"{len(changed)} changed settings"
+    return ", ".join(filter(None, [_setup(record), settings, "substituted data" * bool(record.substituted)]))
+
+
+def _setup(record: Record) -> str:
+    labelled = record.world.get("classes") and record.protocol.get("headline") != "accuracy"
+    budget = "paper budget" if record.budget == "paper" else f"{record.budget} budget (reduced)"
+    return f"{record.sequence}, {'class-conditional, ' if labelled else ''}{budget}"
+
+
+def file_names(things: Sequence[tuple[str, str]]) -> list[str]:
+    """A plain name for each thing, from its readable text. Namesakes get a hash of their second text too."""
+    names = [re.sub(r"[^a-z0-9_]+", "-", text.lower())[:70].strip("-") for text, _ in things]
+    uses = Counter(names)
+    return [
+        name if name and uses[name] == 1 else f"{name}-{digest(thing)}".lstrip("-")
+        for name, thing in zip(names, things, strict=True)
     ]
-    return ", ".join(filter(None, parts))
 
 
 def method_label(record: Record, without: Iterable[str] = ()) -> str:
@@ -109,7 +130,7 @@ def method_label(record: Record, without: Iterable[str] = ()) -> str:
         key.rpartition(".")[2]: value for key, value in overrides(record).items() if "." in key and key not in without
     }
     remarks = [assignments(changed), "ceiling" * record.ceiling, "own networks" * record.own_networks]
-    remark = ", ".join(filter(None, remarks))
+    remark = "outside samples" if record.outside else ", ".join(filter(None, remarks))
     return f"{record.method} ({remark})" if remark else record.method
 
 
@@ -121,6 +142,12 @@ class Measure(NamedTuple):
     eval_samples: int | None
     extractor: str = ""
     weights: str = ""
+    fall_in: str = ""
+    """The score whose fall this is, for a measure of forgetting."""
+
+    @property
+    def spec(self) -> str:
+        return declared(self.fall_in or self.metric).spec
 
     @property
     def basis(self) -> str:
@@ -132,12 +159,25 @@ def measure_of(row: Measurement, scoring: Scoring | None) -> Measure:
     return Measure(row.metric, row.task, row.eval_samples, basis.get("fid_extractor", ""), basis.get("weights", ""))
 
 
-def final_values(record: Record) -> dict[Measure, float]:
-    last = len(record.tasks)
-    return {measure_of(row, scoring): row.value for row, scoring in record.every_measurement() if row[0] == last}
+def is_conditional(record: Record) -> bool:
+    """Only a model that is asked for each task's classes has a `fid` for each task."""
+    return any(row.metric == "fid" and row.task != "mean" for row, _ in record.every_measurement())
 
 
-@dataclass
+def final_values(record: Record, rows: ScoredRows | None = None) -> dict[Measure, float]:
+    last, values = len(record.tasks), {}
+    for row, scoring in record.every_measurement() if rows is None else rows:
+        if row.after_task == last:
+            measure = measure_of(row, scoring)
+            if row.metric == "sample_forgetting":
+                measure = measure._replace(fall_in="fid" if is_conditional(record) else "coverage")
+            elif row.metric == "forgetting" and record.matrix:
+                measure = measure._replace(fall_in=record.matrix.metric)
+            values[measure] = row.value
+    return values
+
+
+@dataclass(eq=False)
 class Entry:
     """The seeds of one configuration."""
 
@@ -157,6 +197,13 @@ class Entry:
     @property
     def done(self) -> list[Record]:
         return [record for record in self.records if record.status == "done"]
+
+    @property
+    def is_ranked(self) -> bool:
+        return not self.first.ceiling
+
+    def rows_of(self, record: Record) -> ScoredRows:
+        return record.every_measurement()
 
     @cached_property
     def scores(self) -> dict[Measure, dict[int, float]]:
@@ -180,6 +227,34 @@ class Entry:
     def _gap(self, other: Record) -> str:
         shown = next(record for record in self.records if record.seed == other.seed)
         return _disagreement(shown, other, shown.run, other.run)
+
+
+class RealImages(Entry):
+    """Training images in the samples' place. Every run on the same data holds the same values."""
+
+    @property
+    def is_ranked(self) -> bool:
+        return False
+
+    @property
+    def done(self) -> list[Record]:
+        return self.copies
+
+    def rows_of(self, record: Record) -> ScoredRows:
+        return ((row, scoring) for scoring in record.scorings for row in scoring.real)
+
+    @cached_property
+    def scores(self) -> dict[Measure, dict[int, float]]:
+        finals = (final_values(record, self.rows_of(record)) for record in reversed(self.copies))
+        return {measure: {0: value} for values in finals for measure, value in values.items()}
+
+
+def unequal_times(entries: Iterable[Entry]) -> str:
+    """Why the training times do not compare. Empty where they do."""
+    records = [record for entry in entries for record in entry.done if not record.outside]
+    if len({record.hardware for record in records}) > 1:
+        return "were made on different hardware"
+    return "shared their device with others" * any(record.execution.get("neighbours") for record in records)
 
 
 def entries(records: Iterable[Record], label: Callable[[Record], str] = method_label) -> list[Entry]:
@@ -209,6 +284,14 @@ class Ranking:
     @cached_property
     def scores(self) -> list[Measure]:
         return list(dict.fromkeys(score for entry in self.entries for score in entry.scores))
+
+    @cached_property
+    def real(self) -> list[RealImages]:
+        """One row, or in a sweep over the data or their order, one for each."""
+        done = (record for entry in self.entries for record in entry.copies if record.status == "done")
+        scored = [record for record in done if any(scoring.real for scoring in record.scorings)]
+        alike = group(scored, lambda record: json.dumps([record.data, record.tasks], sort_keys=True))
+        return [RealImages(REAL, records) for records in alike.values()]
 
     def overall(self, *metrics: str) -> list[Measure]:
         """The scores over all tasks that exist of these metrics, in that order, the most samples first."""
@@ -254,4 +337,8 @@ def _tell_apart(namesakes: list[Ranking]) -> None:
     keys = {key for facts in spelt for key in facts}
     varying = {key for key in keys if any(facts.get(key) != spelt[0].get(key) for facts in spelt)}
     for ranking, facts in zip(namesakes, spelt, strict=True):
-        ranking.title += f" [{assignments({key: facts.get(key, 'default') for key in varying})}]"
+        usual = ranking.first.world | ranking.first.protocol
+        values = {key: facts.get(key, usual.get(key, "default")) for key in varying}
+        if "variance" in values:
+            ranking.title += f", pixel variance {setting_text(values.pop('variance'))}"
+        ranking.title += f" [{assignments(values)}]" if values else ""

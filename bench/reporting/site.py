@@ -14,6 +14,10 @@ from matplotlib.figure import Figure
 from bench.errors import BadInput
 from bench.records import Record
 from bench.reporting import figures
+from bench.reporting.figures import decisions
+from bench.reporting.figures.comparison import comparison_figures
+from bench.reporting.figures.published import published_against_ours
+from bench.reporting.figures.scores import sweep_curves
 from bench.reporting.published import LAYOUTS, all_cells
 from bench.reporting.reproduce import coverage, panels
 from bench.reporting.runs import Entry, Ranking, assignments, group, rankings
@@ -46,11 +50,11 @@ def build_site(
         site.ranking_page(page, ranking)
 
     published = [
-        (name, LAYOUTS[name].title, panels(part), site.draw(name, figures.published_against_ours(part)))
+        (name, LAYOUTS[name].title, panels(part), site.draw(name, published_against_ours(part)))
         for name, part in group(comparisons, lambda comparison: comparison.cell.table).items()
     ]
     site.page("published.html", "published.html", title="Published against reproduced", tables=published)
-    sweeps = [(side_by_side(s), site.draw(s.title, figures.sweep_curves(s))) for s in all_sweeps(records)]
+    sweeps = [(side_by_side(s), site.draw(s.title, sweep_curves(s))) for s in all_sweeps(records)]
     boards = [(page, leaderboard(ranking, departures=False)) for page, ranking in zip(pages, ranked, strict=True)]
     site.page("index.html", "index.html", title="Results", boards=boards, sweeps=sweeps, coverage=coverage(comparisons))
     site.delete_leftovers()
@@ -120,12 +124,16 @@ class _Site:
                 for picture in self.draw(caption(entry), draw(entry), f"{kind} {ranking.title}")
             ]
 
-        darkest = figures.worst_forgetting(ranking.entries)
+        drawn: dict[str, list[Picture]] = {kind: [] for kind in ("curve", "cost", "forgetting", "samples")}
+        for kind, caption, figure in comparison_figures(ranking, self.folders, 4.4):
+            drawn[kind] += self.draw(caption or "All methods", figure, f"{kind} {ranking.title}")
         galleries = {
-            "Quality against cost": self.draw("Quality against cost", figures.quality_against_cost(ranking), name),
-            "Forgetting": for_each("forgetting", lambda entry: figures.forgetting_matrix(entry, darkest)),
-            "Expansion scores": for_each("expansion", lambda entry: figures.expansion_scores(entry.done[0])),
-            "Graph of nodes": for_each("graph", lambda entry: figures.node_graph(entry.done[0])),
+            "Scores after each task": drawn["curve"],
+            "Samples after each task": drawn["samples"],
+            "Quality against cost": drawn["cost"],
+            "Forgetting": drawn["forgetting"],
+            "Expansion scores": for_each("expansion", lambda entry: decisions.expansion_scores(entry.done[0])),
+            "Graph of nodes": for_each("graph", lambda entry: decisions.node_graph(entry.done[0])),
             "Bounds": for_each("bounds", lambda entry: figures.bound_curves(entry.done[0])),
             "Samples and reconstructions": [p for entry in ranking.entries for p in self.copy_pictures(entry)],
         }

@@ -20,7 +20,7 @@ from bench.reporting.runs import (
     setting_text,
     views,
 )
-from bench.reporting.table import check_metric, choose_columns, score_table
+from bench.reporting.table import check_metric, choose_columns, real_rows, score_table
 
 _CHANGE_THE_DATA = ("train_limit", "test_limit", "split")
 
@@ -127,11 +127,14 @@ def sweep_tables(records: Sequence[Record], setting: str, metric: str | None = N
 
 def side_by_side(sweep: Sweep, metric: str | None = None) -> Table:
     columns = choose_columns(sweep, metric, costs=("components", "parameters", "train_seconds"))
-    table = score_table(sweep.title + (f": {metric}" if metric else ""), sweep.entries, columns, ranked=False)
+    real = real_rows(sweep, columns)
+    rows = [*sweep.entries, *real]
+    table = score_table(sweep.title + (f": {metric}" if metric else ""), rows, columns, ranked=False)
+    table.references = len(real)
     table.header.insert(1, sweep.setting)
     table.label_columns = 2
-    for entry, row, fields in zip(sweep.entries, table.rows, table.data, strict=True):
-        value = sweep.value(entry.first)
+    for entry, row, fields in zip(rows, table.rows, table.data, strict=True):
+        value = "" if [entry] == real else sweep.value(entry.first)
         number = value if isinstance(value, int | float) else None
         row.insert(1, Cell(setting_text(value), number))
         fields |= {"swept": sweep.setting, "swept_value": setting_text(value) if number is None else number}

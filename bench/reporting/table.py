@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from itertools import takewhile
 from typing import Any, NamedTuple
 
 from rich import filesize
@@ -11,7 +12,8 @@ from bench.evaluation.catalogue import COSTS, SCORES, UNRANKED, Direction, decla
 from bench.records import Record
 from bench.reporting import seeds
 from bench.reporting.formats import Cell, Table, write
-from bench.reporting.runs import Entry, Measure, Ranking, assignments, group, overrides, rankings
+from bench.reporting.notes import UNVERIFIED, departure_notes, is_unverified, table_notes, unverified
+from bench.reporting.runs import Entry, Measure, Ranking, RealImages, assignments, overrides, rankings
 
 GAP = "-"
 _COST_HEADINGS = {"stored_bytes": "stored", "train_seconds": "train (s)"}
@@ -19,6 +21,8 @@ _COST_HEADINGS = {"stored_bytes": "stored", "train_seconds": "train (s)"}
 
 class Column(NamedTuple):
     name: str
+    key: str
+    """Its name in CSV, which has no notes to give the basis in."""
     score: Measure
     direction: Direction
     spread: bool = True
@@ -54,8 +58,9 @@ def leaderboard(ranking: Ranking, metric: str | None = None, departures: bool = 
             return entry.first.ceiling, True, 0
         return entry.first.ceiling, False, -declared(lead.metric).direction * seeds.mean(values)
 
+    title = f"{ranking.title}: {metric}" if metric else ranking.title
     ordered = sorted(ranking.entries, key=standing)
-    table = score_table(f"{ranking.title}: {metric}" if metric else ranking.title, ordered, columns, ranked=True)
+    table = score_table(title, [*ordered, *real_rows(ranking, columns)], columns, ranked=True)
     if metric and not any(score.metric == metric for score in ranking.scores):
         table.notes.append(f"None of these runs measured {metric}.")
     if departures:
@@ -70,44 +75,63 @@ def choose_columns(ranking: Ranking, metric: str | None, costs: Sequence[str] = 
         by_task = [score for score in ranking.scores if score.metric == metric and score.task not in ("mean", "all")]
         quality = by_task + ranking.overall(metric)
     versions, namesakes = Counter(score[:2] for score in quality), Counter(score[:4] for score in quality)
+    sample_bases = {score[2:5] for score in quality if score.extractor}
 
-    def name(score: Measure) -> str:
+    def column(score: Measure) -> Column:
         stem = score.task if metric and score.task != "all" else score.metric
-        weights = f", weights {score.weights or 'unknown'}" if namesakes[score[:4]] > 1 else ""
-        return f"{stem} ({score.basis}{weights})" if versions[score[:2]] > 1 or score.extractor else stem
+        twins = [other for other in quality if other[:4] == score[:4]] if namesakes[score[:4]] > 1 else []
+        parts = [
+            score.basis,
+            f"weights {score.weights or 'unknown'}" * any(twin.weights != score.weights for twin in twins),
+            f"in {score.fall_in}" * any(twin.fall_in != score.fall_in for twin in twins),
+        ]
+        full, is_alone = f"{stem} ({', '.join(filter(None, parts))})", versions[score[:2]] == 1
+        name = stem if is_alone and (not score.extractor or len(sample_bases) == 1) else full
+        return Column(name, full if score.extractor else name, score, declared(score.metric).direction)
 
-    return [Column(name(score), score, declared(score.metric).direction) for score in quality] + [
-        Column(score.metric, score, UNRANKED, spread=False)
+    return [*map(column, quality)] + [
+        Column(score.metric, score.metric, score, UNRANKED, spread=False)
         for score in ranking.overall(*costs or usual_columns(COSTS))
         if score.metric != metric
     ]
+
+
+def real_rows(ranking: Ranking, columns: Sequence[Column]) -> list[RealImages]:
+    return [real for real in ranking.real if any(column.score in real.scores for column in columns)]
 
 
 def score_table(title: str, entries: Sequence[Entry], columns: Sequence[Column], ranked: bool) -> Table:
     rows = [[Cell(entry.label), _seed_cell(entry)] for entry in entries]
     data = [_identity(title, entry) for entry in entries]
     for column in columns:
-        rivals = [{} if entry.first.ceiling else entry.scores.get(column.score, {}) for entry in entries]
+        rivals = [entry.scores.get(column.score, {}) if entry.is_ranked else {} for entry in entries]
         marks = seeds.marks(rivals, column.direction if ranked else UNRANKED)
         for entry, mark, row, fields in zip(entries, marks, rows, data, strict=True):
-            values = entry.scores.get(column.score)
-            row.append(_score_cell(values, column, entry, mark) if values else Cell(GAP))
-            if values:
+            if values := entry.scores.get(column.score):
+                row.append(_score_cell(values, column, entry, mark))
                 fields |= _score_fields(values, column, mark)
+            else:
+                is_unknown = not column.spread and entry.first.outside and not isinstance(entry, RealImages)
+                row.append(Cell("unknown" if is_unknown else GAP))
     header = ["method", "seeds", *(column.heading for column in columns)]
-    return Table(title, header, rows, _notes(entries, columns), data)
+    notes = table_notes(entries, [column.score for column in columns])
+    references = len(list(takewhile(lambda entry: not entry.is_ranked, reversed(entries))))
+    return Table(title, header, rows, notes, data, references=references)
 
 
 def _seed_cell(entry: Entry) -> Cell:
+    if isinstance(entry, RealImages):
+        return Cell(GAP)
     done, asked = len(entry.done), len(entry.records)
     return Cell(str(done) if done == asked else f"{done} of {asked}", done)
 
 
 def _score_cell(values: seeds.BySeed, column: Column, entry: Entry, mark: seeds.Mark) -> Cell:
-    metric, mean, matrix = column.score.metric, seeds.mean(values), entry.done[0].matrix
-    spec = declared(matrix.metric if metric == "forgetting" and matrix else metric).spec
-    text = seeds.describe(values, spec) if column.spread else _cost_text(metric, mean)
-    return Cell(text if len(values) == len(entry.done) else f"{text} (n={len(values)})", mean, mark)
+    score, mean = column.score, seeds.mean(values)
+    text = seeds.describe(values, score.spec) if column.spread else _cost_text(score.metric, mean)
+    if not isinstance(entry, RealImages):
+        text += f" (n={len(values)})" * (len(values) != len(entry.done)) + UNVERIFIED * is_unverified(entry, score)
+    return Cell(text, mean, mark)
 
 
 def _cost_text(metric: str, value: float) -> str:
@@ -118,15 +142,21 @@ def _cost_text(metric: str, value: float) -> str:
 
 def _identity(title: str, entry: Entry) -> dict[str, Any]:
     record = entry.first
-    return {
+    shared = {
         "table": title,
         "sequence": record.sequence,
         "budget": record.budget,
         "substituted": assignments(record.substituted, ";"),
+    }
+    if isinstance(entry, RealImages):
+        return shared | {"method": entry.label}
+    return shared | {
         "method": record.method,
         "settings": assignments(overrides(record), ";"),
         "configuration": record.configuration,
         "ceiling": record.ceiling,
+        "outside": record.outside,
+        "unverified": unverified(entry),
         "seeds": len(entry.done),
         "gaps": "; ".join(entry.gaps()),
     }
@@ -135,36 +165,8 @@ def _identity(title: str, entry: Entry) -> dict[str, Any]:
 def _score_fields(values: seeds.BySeed, column: Column, mark: seeds.Mark) -> dict[str, Any]:
     metric, task = column.score[:2]
     # A task may be called anything, `seeds` included, so its column also carries the metric's name.
-    name = column.name if column.name.startswith(metric) and task in ("mean", "all") else f"{metric}:{column.name}"
+    name = column.key if column.key.startswith(metric) and task in ("mean", "all") else f"{metric}:{column.key}"
     fields: dict[str, Any] = {name: seeds.mean(values)}
     if column.spread:
         fields |= {f"{name}_ci95": seeds.half_interval(values), f"{name}_n": len(values), f"{name}_mark": mark}
     return fields
-
-
-def _notes(entries: Sequence[Entry], columns: Sequence[Column]) -> list[str]:
-    notes = []
-    if any(len(entry.done) > 1 for entry in entries):
-        notes.append("Mean ± half of the 95% t-interval over seeds. Costs are means.")
-    elif columns:
-        notes.append("One seed a row: no interval and no test, so the order may be chance.")
-    counts = dict.fromkeys(f"{column.score.metric} {column.score.basis}" for column in columns if column.score.basis)
-    if counts:
-        notes.append(f"Samples behind each estimate: {'; '.join(counts)}.")
-    if any(entry.first.ceiling for entry in entries):
-        notes.append("A ceiling trains on all tasks at once, and is not ranked.")
-    if len({record.hardware for entry in entries for record in entry.done}) > 1:
-        notes.append("These runs were made on different hardware, so their times do not compare.")
-    elif any(record.execution.get("neighbours") for entry in entries for record in entry.done):
-        notes.append("These runs shared their device with others, so their times do not compare.")
-    return notes + [gap for entry in entries for gap in entry.gaps()]
-
-
-def departure_notes(entries: Iterable[Entry]) -> list[str]:
-    """Each departure from a method's source once, with the methods that share it."""
-    pairs = dict.fromkeys((text, entry.first.method) for entry in entries for text in entry.first.departures)
-    owners = {text: ", ".join(method for _, method in same) for text, same in group(pairs, lambda p: p[0]).items()}
-    return [
-        f"Departures of {methods}: {' '.join(text.rstrip('.') + '.' for text in texts)}"
-        for methods, texts in group(owners, owners.__getitem__).items()
-    ]

@@ -116,7 +116,7 @@ def test_the_variance_splits_a_ranking_and_names_itself(tmp_path):
     sequence.write_text("variance = 0.05\n" + sequence.read_text())
     run(sequence, "finetune", tmp_path / "runs")
     titles = {ranking.first.method: ranking.title for ranking in rankings(load_records(tmp_path / "runs"))}
-    assert titles["finetune"].endswith("[variance=0.05]") and titles["degm"].endswith("[variance=default]")
+    assert titles["finetune"].endswith("pixel variance 0.05") and titles["degm"].endswith("pixel variance 0.5")
 
 
 def test_comments_and_a_move_change_nothing_and_a_declared_file_does(sequence, tmp_path, no_training, cli, monkeypatch):

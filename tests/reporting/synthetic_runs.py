@@ -4,7 +4,10 @@ import hashlib
 import json
 import random
 
-from bench.records import Decision, Matrix, Measurement, Record, write_record
+import numpy as np
+from PIL import Image
+
+from bench.records import Decision, Matrix, Measurement, Record, Scoring, write_record
 
 TASKS = ["fashion-01", "fashion-23", "fashion-45", "fashion-67", "fashion-89"]
 PROTOCOL = {"epochs": 500, "batch_size": 64, "eval_samples": 5000, "split": "test", "precision": "auto"}
@@ -72,7 +75,42 @@ def with_history(record):
     return record
 
 
+def sampler(method="flow", seed=0, fid=40.0, **fields):
+    return with_samples(make(method, seed, metrics=(), **fields), fid)
+
+
+def with_samples(record, fid, extractor="resnet-64", conditional=False, stages=None):
+    """After task t, fid is `fid` + t, or t for real images, and a task's coverage falls by 0.1 with each later one."""
+    record.protocol |= {"headline": "fid"}
+    tasks, last = record.tasks, len(record.tasks)
+
+    def rows(after, fid, fall):
+        values = {("mean", "fid"): fid + after, ("mean", "coverage"): 0.9 - fall * (after - 1) / 2}
+        values |= {(task, "coverage"): 0.9 - fall * (after - 1 - place) for place, task in enumerate(tasks[:after])}
+        values |= {(task, "fid"): fid for task in tasks[:after] if conditional}
+        values |= {("mean", "sample_forgetting"): 2.5 * fall} if after == last and not record.ceiling else {}
+        return [Measurement(after, *key, value, 200 * after) for key, value in values.items()]
+
+    for after in stages or range(last if record.ceiling else 1, last + 1):
+        basis = {"fid_extractor": extractor, "fid_images": 1000}
+        record.store(
+            Scoring(scorer="fid", after_task=after, basis=basis, real=rows(after, 0, 0)), rows(after, fid, 0.1)
+        )
+    return record
+
+
+def save_grid(path, shades, size=28):
+    """As the harness lays a grid out, of images that each have one shade."""
+    tiles = np.pad(np.kron(shades, np.ones((size + 2, size + 2))), ((0, 2), (0, 2)))
+    for start in range(0, max(tiles.shape), size + 2):
+        tiles[start : start + 2] = tiles[:, start : start + 2] = 128
+    path.parent.mkdir(exist_ok=True)
+    Image.fromarray(tiles.astype(np.uint8)).save(path)
+
+
 def save(folder, *records):
     for index, record in enumerate(records):
         write_record(folder / f"run-{index}", record)
+        for after in {scoring.after_task for scoring in record.scorings if scoring.real}:
+            save_grid(folder / f"run-{index}" / "samples" / f"after-{after}.png", [20 * after + np.arange(20)])
     return folder

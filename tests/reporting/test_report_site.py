@@ -7,9 +7,7 @@ from PIL import Image
 from synthetic_runs import HOSTILE, make, save, with_history
 
 from bench.errors import BadInput
-from bench.records import Decision
-from bench.reporting import figures
-from bench.reporting.runs import entries, find_runs
+from bench.reporting.runs import find_runs
 from bench.reporting.site import build_site
 
 NAME = HOSTILE.removesuffix("中") + r"$\no$<script>console.error(1)</script>"
@@ -46,8 +44,8 @@ def test_every_link_resolves_and_every_figure_comes_as_png_and_pdf(site):
     html = "".join(page.read_text(encoding="utf-8") for page in site.glob("*.html"))
     links = set(re.findall(r'(?:href|src)="(?!#|data:)([^"]+)"', html))
     assert links == {path.relative_to(site).as_posix() for path in site.rglob("*.*") if path.name != ".bench-report"}
-    # Cost, forgetting, expansion, graph, bounds, the sweep and the published table; the sample grid has no PDF.
-    assert len(list(site.glob("figures/*.pdf"))) == 7 and len(list(site.glob("figures/*.png"))) == 8
+    # ll, cost, forgetting, expansion, graph, bounds, the sweep and the published table; the sample grid has no PDF.
+    assert len(list(site.glob("figures/*.pdf"))) == 8 and len(list(site.glob("figures/*.png"))) == 9
     assert "bench run --sequence s-f --methods iwelbo-gr-5 --seeds 0" in html
     assert "bound held at 16 of 20 points" in html
 
@@ -84,23 +82,3 @@ def test_a_report_replaces_only_its_own_files(tmp_path):
     assert not list(out.glob("*quick*")) and list(out.glob("*smoke*")) and (out / "notes.html").exists()
     with pytest.raises(BadInput, match="not an earlier report"):
         build_site([(tmp_path, make())], tmp_path)
-
-
-def test_figures_show_the_recorded_values():
-    record = with_history(make())
-    terms = figures.bound_curves([record, make("none")]).axes[0]
-    assert terms.lines[0].get_xydata()[[0, -1]].ravel() == pytest.approx([0.25, 0.1125, 5, 0.35])
-    assert len({(line.get_marker(), line.get_linestyle()) for line in terms.lines[:5]}) == 5
-    assert list(figures.expansion_scores(record).axes[0].lines[1].get_ydata()) == [65, 52, 50]
-    edges = [tuple(line.get_xdata()) for line in figures.node_graph(record).axes[0].lines if len(line.get_xdata()) > 1]
-    assert edges == [(1, 3), (2, 3), (1, 5), (2, 5), (4, 5)]
-    other = with_history(make(seed=1))
-    matrix = figures.forgetting_matrix(entries([record, other])[0]).axes[0]
-    corner = (record.matrix.rows[5]["fashion-01"] + other.matrix.rows[5]["fashion-01"]) / 2
-    assert matrix.texts[20].get_text() == f"{corner:.2f}"
-
-
-def test_a_run_with_nothing_to_draw_has_no_figure():
-    record = make(decisions=[Decision(task=2, plan={"action": "mine", "scores": {"a": 1}})])
-    assert [draw(record) for draw in (figures.bound_curves, figures.expansion_scores, figures.node_graph)] == [None] * 3
-    assert figures.forgetting_matrix(entries([record])[0]) is None

@@ -1,0 +1,66 @@
+"""Each task's score after each task, as a heat map."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from matplotlib.colors import Normalize, SymLogNorm
+from matplotlib.figure import Figure
+from matplotlib.ticker import NullLocator
+
+from bench.evaluation.catalogue import declared
+from bench.reporting.figures.canvas import canvas, name_ticks, styled, wrapped
+from bench.reporting.history import TaskScores
+from bench.reporting.runs import brief_heading
+
+_WIDEST_LINEAR = 5
+"""The shades are logarithmic once the worst fall is this many times the median."""
+
+
+def _falls(scores: TaskScores) -> np.ma.MaskedArray:
+    """Tasks differ in difficulty, and unseen ones score far worse, so raw values would hide the forgetting."""
+    merit = np.ma.masked_invalid(_learned(scores) * (declared(scores.metric).direction or 1))
+    return merit.max(axis=0) - merit
+
+
+def _learned(scores: TaskScores) -> np.ndarray:
+    return np.where(scores.seen, scores.values, np.nan)
+
+
+def shared_scale(maps: Sequence[TaskScores]) -> Normalize:
+    """One scale for a ranking, on which a method that collapses leaves the others' falls visible."""
+    falls = [fall for scores in maps for fall in _falls(scores).compressed() if fall > 0] or [1]
+    usual, worst = float(np.median(falls)), max(falls)
+    if worst <= _WIDEST_LINEAR * usual:
+        return Normalize(0, worst)
+    return SymLogNorm(10 ** np.floor(np.log10(max(usual, worst / 1000))), linscale=0.5, vmin=0, vmax=worst)
+
+
+@styled
+def heat_map(scores: TaskScores, scale: Normalize, width: float) -> Figure:
+    """Darker is worse. Coverage has its own scale, from 0 to 1."""
+    score, record = declared(scores.metric), scores.entry.first
+    basis = f" ({scores.basis})" if scores.basis else ""
+    title = f"{scores.entry.label}: {score.axis_label}{basis}, n={scores.seeds}; {brief_heading(record)}"
+    figure = canvas(title, width, 1.35 + min(0.26 * len(scores.stages), width))
+    axes = figure.subplots()
+    if scores.metric == "coverage":
+        shades, label = axes.imshow(_learned(scores), cmap="Blues_r", aspect="auto", vmin=0, vmax=1), "coverage"
+    else:
+        shades, label = (
+            axes.imshow(_falls(scores), cmap="Blues", aspect="auto", norm=scale),
+            "fall from the task's best",
+        )
+    bar = figure.colorbar(shades, location="top", label=label, aspect=35, format="{x:g}")
+    bar.minorlocator = NullLocator()
+    bar.update_ticks()
+    texts = {place: f"{value:{score.spec}}" for place, value in np.ndenumerate(scores.values) if not np.isnan(value)}
+    size = min(7.5, 100 * (width - 1.1) / len(scores.tasks) / max(map(len, texts.values())))
+    colours = shades.to_rgba(np.ma.asarray(shades.get_array()))
+    for (y, x), text in texts.items() if size >= 3 else ():
+        ink = "0.45" if not scores.seen[y, x] else "white" if colours[y, x, 1] < 0.55 else "black"
+        axes.text(x, y, text, ha="center", va="center", size=size, color=ink, in_layout=False)
+    name_ticks(axes, scores.tasks)
+    learned = ["all at once" if record.ceiling else wrapped(record.tasks[stage - 1], 1) for stage in scores.stages]
+    axes.set_yticks(range(len(learned)), learned)
+    axes.set(xlabel="test set", ylabel="after learning" if len(learned) > 2 else "")
+    return figure

@@ -1,0 +1,85 @@
+"""What a reader must know of a table of scores."""
+
+from collections.abc import Iterable, Sequence
+
+from bench.evaluation.catalogue import declared
+from bench.reporting.runs import Entry, Measure, RealImages, group, unequal_times
+
+UNVERIFIED = "†"
+
+
+def unverified(entry: Entry) -> str:
+    """Why its likelihood cannot be vouched for. Empty where it can."""
+    return next((record.unverified for record in entry.records if record.unverified), "")
+
+
+def is_unverified(entry: Entry, score: Measure) -> bool:
+    return declared(score.fall_in or score.metric).scorer == "likelihood" and bool(unverified(entry))
+
+
+def table_notes(rows: Sequence[Entry], scores: Sequence[Measure]) -> list[str]:
+    entries, notes = [row for row in rows if not isinstance(row, RealImages)], []
+    if any(len(entry.done) > 1 for entry in entries):
+        notes.append("Mean ± half of the 95% t-interval over seeds. Costs are means.")
+    elif scores:
+        notes.append("One seed a row: no interval and no test, so the order may be chance.")
+    notes += _bases(scores)
+    if any(entry.first.ceiling for entry in entries):
+        notes.append("A ceiling trains on all tasks at once, and is not ranked.")
+    if real := [row.label for row in rows if isinstance(row, RealImages)]:
+        notes.append(
+            f"The row '{real[0]}' scores training images in the samples' place, and is not ranked: it shows what a "
+            "perfect model would get from this many images"
+            + (", but for copies, since these are copies." if any(s.metric == "copies" for s in scores) else ".")
+        )
+    if reason := unequal_times(entries):
+        notes.append(f"These runs {reason}, so their times do not compare.")
+    notes += [
+        f"{UNVERIFIED} The likelihood of {entry.label} is not verified: {unverified(entry).rstrip('.')}."
+        for entry in entries
+        if any(score in entry.scores and is_unverified(entry, score) for score in scores)
+    ]
+    return notes + _outside(entries) + _withheld(entries) + [gap for entry in entries for gap in entry.gaps()]
+
+
+def _bases(scores: Sequence[Measure]) -> list[str]:
+    notes = []
+    if counts := dict.fromkeys(f"{s.metric} {s.basis}" for s in scores if s.basis and not s.extractor):
+        notes.append(f"Samples behind each estimate: {'; '.join(counts)}.")
+    of_samples = [score for score in scores if score.extractor]
+    if len({score[2:5] for score in of_samples}) > 1:
+        notes.append("In brackets: the images a side, and the extractor of their features.")
+    elif of_samples:
+        count = f"{of_samples[0].eval_samples:,} samples with as many" if of_samples[0].eval_samples else "samples with"
+        notes.append(f"Sample scores compare {count} test images, in {of_samples[0].extractor} features.")
+    if units := dict.fromkeys(score.fall_in for score in of_samples if score.fall_in):
+        notes.append(f"sample_forgetting is in units of {' or '.join(units)}.")
+    return notes
+
+
+def _outside(entries: Sequence[Entry]) -> list[str]:
+    outside = [entry for entry in entries if entry.first.outside]
+    notes = ["Outside samples were made elsewhere: their training, its budget and its costs are unknown."] * bool(
+        outside
+    )
+    for entry in outside:
+        stages = sorted({scoring.after_task for record in entry.done for scoring in record.scorings})
+        if stages and stages[-1] < len(entry.first.tasks):
+            notes.append(f"{entry.label} has no final scores: its last samples are from after task {stages[-1]}.")
+    return notes
+
+
+def _withheld(entries: Sequence[Entry]) -> list[str]:
+    counts = {task: count for entry in entries for task, count in entry.first.withheld.items() if count}
+    listed = ", ".join(f"{count:,} of {task}" for task, count in counts.items())
+    return [f"Training images left out because they are also test images: {listed}."] if counts else []
+
+
+def departure_notes(entries: Iterable[Entry]) -> list[str]:
+    """Each departure from a method's source once, with the methods that share it."""
+    pairs = dict.fromkeys((text, entry.first.method) for entry in entries for text in entry.first.departures)
+    owners = {text: ", ".join(method for _, method in same) for text, same in group(pairs, lambda p: p[0]).items()}
+    return [
+        f"Departures of {methods}: {' '.join(text.rstrip('.') + '.' for text in texts)}"
+        for methods, texts in group(owners, owners.__getitem__).items()
+    ]
