@@ -11,7 +11,7 @@ from bench.method import Batch, Examples, Lesson, Settings, Strategy, TrainSet, 
 
 
 class EwcSettings(Settings):
-    strength: NonNegativeFloat = 1
+    strength: NonNegativeFloat = 3
     """Lambda."""
     fisher_images: PositiveInt = 256
 
