@@ -18,8 +18,9 @@ LAYERS = [
     "metrics",
     "training",
     "evaluation",
+    "checking",
     "running reporting",
-    "launch checking kernels",
+    "launch kernels",
     "api",
     "cli",
 ]

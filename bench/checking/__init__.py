@@ -1,4 +1,4 @@
-"""`bench check`: tests a method on small made-up tasks."""
+"""`bench check`: tests a method on small made-up tasks. What is tested follows from what the method can do."""
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
@@ -8,16 +8,14 @@ import torch
 from bench.checking.gradients import check_gradients
 from bench.checking.isolation import check_past_data, check_test_data
 from bench.checking.normalisation import check_normalisation
-from bench.checking.outputs import check_shapes
+from bench.checking.outputs import check_rate, check_shapes
 from bench.checking.repeatability import check_determinism, check_resume
 from bench.checking.speed import check_capture, check_compilation
 from bench.checking.trial import BINARY, COLOUR, LABELLED, Subject, Trial
-from bench.checking.verdict import Fault, Outcome, Remark, Verdict
-from bench.errors import Problems, user_traceback
+from bench.checking.verdict import Fault, Needless, Outcome, Remark, Verdict
+from bench.errors import user_traceback
+from bench.evaluation.catalogue import HEADLINES, declared
 from bench.method import Ability
-from bench.precision import find_device
-from bench.running import registry
-from bench.spec.settings import checked, pairs, unset
 from bench.training.seeds import random_state_kept
 
 WORLDS = {"binary 28x28": BINARY, "colour 32x32": COLOUR, "labelled 32x32": LABELLED}
@@ -28,24 +26,15 @@ CHECKS: dict[str, Callable[[Trial], str]] = {
     "past data": check_past_data,
     "gradients": check_gradients,
     "importance weights": check_normalisation,
+    "rate": check_rate,
     "capture": check_capture,
     "compilation": check_compilation,
 }
+VOUCHES_FOR = {"importance weights": "ll", "rate": "mse"}
+"""These apply only to a model that can get that score."""
 ALSO_WITH_LABELS = ("exact resume", "test data", "past data", "gradients")
 """Labels bring in parts of a method that no other world reaches."""
-
-
-def subjects(method: str, settings: Iterable[str] = (), device: str = "auto") -> list[Subject]:
-    """Each method and preset in a file, or the one of that name. `settings` are KEY=VALUE or NAME.KEY=VALUE."""
-    problems = Problems()
-    given = {
-        key.rpartition(".")[2]: unset(value) for key, value in pairs(settings, "--set KEY=VALUE", problems).items()
-    }
-    problems.report()
-    return [
-        Subject(m.name, m.kind, checked(m.kind.Settings, m.preset | given, f"{m.name} setting"), find_device(device))
-        for m in registry.lookup(method)
-    ]
+READS_LABELS = {Ability.CLASSIFY, Ability.SAMPLE_CLASS}
 
 
 def verdicts(subject: Subject, checks: Iterable[str] = CHECKS) -> Iterator[Verdict]:
@@ -53,40 +42,66 @@ def verdicts(subject: Subject, checks: Iterable[str] = CHECKS) -> Iterator[Verdi
 
     Only shapes and capture use a GPU: its kernels need not repeat bit for bit.
     """
-    trials, refusals = [], []
+    shapes = [_try_out(name, Trial(subject, world)) for name, world in WORLDS.items()]
+    passed = {verdict.check: trial for verdict, trial in shapes if verdict.outcome is Outcome.PASS}
+    for verdict, _ in shapes:
+        advice = "\nIf it is not meant for such images, say so in refusal()."
+        yield verdict._replace(detail=verdict.detail + advice * bool(passed and verdict.outcome is Outcome.FAIL))
+    if all(verdict.outcome is Outcome.SKIP for verdict, _ in shapes):
+        yield Verdict("the rest", Outcome.FAIL, "It can be scored on no kind of image that the check has.")
+    if not passed:
+        return
+    places = {headline: [name for name, trial in passed.items() if trial.can_get(headline)] for headline in HEADLINES}
+    ranks = [f"{headline} ({', '.join(n.split()[0] for n in names)})" for headline, names in places.items() if names]
+    yield Verdict("headlines", Outcome.PASS, f"it can be ranked by {', '.join(ranks)}")
     on_cpu = replace(subject, device=torch.device("cpu"))
-    for name, world in WORLDS.items():
-        refusal = subject.kind.refusal(subject.settings, world)
-        if world.classes and Ability.CLASSIFY not in subject.kind.abilities(subject.settings, world):
-            refusal = refusal or "it cannot classify"
-        if refusal:
-            refusals.append(refusal)
-            yield Verdict(name, Outcome.SKIP, refusal)
+    trials = [trial if subject == on_cpu else Trial(on_cpu, trial.world) for trial in passed.values()]
+    for name in checks:
+        able = [trial for trial in passed.values() if name not in VOUCHES_FOR or trial.can_get(VOUCHES_FOR[name])]
+        if not able:
+            lacking = (need for need in declared(VOUCHES_FOR[name]).needs if need not in trials[0].abilities)
+            yield Verdict(name, Outcome.SKIP, f"it cannot {next(lacking)}")
             continue
-        verdict = _judge(name, check_shapes, trial := Trial(subject, world))
+        first, *others = (
+            [Trial(subject, able[0].world)] if name == "capture" else able if name in VOUCHES_FOR else trials
+        )
+        verdict = _judge(name, CHECKS[name], first)
         if verdict.outcome is Outcome.PASS:
-            trials.append(trial if subject == on_cpu else Trial(on_cpu, world))
-        elif trials:
-            advice = "If it is not meant for such images, say so in refusal()."
-            verdict = verdict._replace(detail=f"{verdict.detail}\n{advice}")
+            again = (trial for trial in others if name == "rate" or (name in ALSO_WITH_LABELS and trial.world.classes))
+            judged = (_judge(name, CHECKS[name], trial) for trial in again)
+            verdict = next((other for other in judged if other.outcome is not Outcome.PASS), verdict)
         yield verdict
-    if len(refusals) == len(WORLDS):
-        yield Verdict("the rest", Outcome.FAIL, "It refuses every kind of image that the check has.")
-    for name in checks if trials else ():
-        if name == "importance weights" and trials[0].world.classes:
-            yield Verdict(name, Outcome.SKIP, "it is scored by accuracy alone")
-            continue
-        verdict = _judge(name, CHECKS[name], Trial(subject, trials[0].world) if name == "capture" else trials[0])
-        if verdict.outcome is Outcome.PASS and name in ALSO_WITH_LABELS:
-            others = (_judge(name, CHECKS[name], trial) for trial in trials[1:] if trial.world.classes)
-            verdict = next((other for other in others if other.outcome is not Outcome.PASS), verdict)
-        yield verdict
+
+
+def _try_out(name: str, trial: Trial) -> tuple[Verdict, Trial]:
+    """A method that refuses colour gets grey images."""
+    if refusal := _refusal(trial):
+        trial = Trial(trial.subject, trial.world.model_copy(update={"channels": 1}))
+        if _refusal(trial):
+            return Verdict(name, Outcome.SKIP, refusal), trial
+        name = name.replace("colour", "grey")
+    return _judge(name, check_shapes, trial), trial
+
+
+def _refusal(trial: Trial) -> str | None:
+    if refusal := trial.subject.kind.refusal(trial.subject.settings, trial.world):
+        return refusal
+    abilities = trial.subject.abilities(trial.world)
+    if trial.world.classes and not abilities & READS_LABELS:
+        return f"it can neither {Ability.CLASSIFY} nor {Ability.SAMPLE_CLASS}"
+    if any(abilities.issuperset(declared(headline).needs) for headline in HEADLINES):
+        return None
+    if not trial.world.classes and trial.subject.abilities(LABELLED) & READS_LABELS:
+        return "it needs labels"
+    return "nothing of it can be ranked: define sample(count), components(), or reconstruct() with rate()"
 
 
 def _judge(name: str, check: Callable[[Trial], str], trial: Trial) -> Verdict:
     try:
         with random_state_kept(trial.subject.device):
             return Verdict(name, Outcome.PASS, check(trial))
+    except Needless as reason:
+        return Verdict(name, Outcome.SKIP, str(reason))
     except Remark as remark:
         return Verdict(name, Outcome.NOTE, str(remark))
     except Fault as fault:

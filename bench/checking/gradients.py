@@ -8,9 +8,11 @@ import torch
 from torch import Tensor
 from torch.nn.parameter import is_lazy
 
+from bench.checking.outputs import samples, scores_of
 from bench.checking.trial import Trial, some_of
 from bench.checking.verdict import Fault, Remark
-from bench.method import Batch, Method, Phase
+from bench.method import Ability, Batch, Method, Phase
+from bench.training.seeds import reseed
 
 
 def check_gradients(trial: Trial) -> str:
@@ -46,7 +48,7 @@ def check_gradients(trial: Trial) -> str:
     named = {name: parameter for name, parameter in method.named_parameters() if parameter.requires_grad}
     idle = {name: parameter for name, parameter in named.items() if parameter not in trained and is_idle(parameter)}
     advice = "Put it in a Phase whose loss depends on it, or freeze it with requires_grad_(False)."
-    if scored := _scored(method, trial.test_images(method), idle):
+    if scored := _scored(trial, method, idle):
         raise Fault(f"The score depends on a parameter that never gets a gradient: {', '.join(scored)}.\n{advice}")
     if idle:
         raise Remark(f"A parameter never gets a gradient, and is not scored: {', '.join(idle)}.\n{advice}")
@@ -58,17 +60,25 @@ def _fingerprint(parameter: Tensor) -> int:
     return hash(parameter.detach().cpu().flatten().contiguous().view(torch.uint8).numpy().tobytes())
 
 
-def _scored(method: Method, x: Tensor, parameters: Mapping[str, Tensor]) -> list[str]:
-    if not parameters:
+def _scored(trial: Trial, method: Method, parameters: Mapping[str, Tensor]) -> list[str]:
+    if not (shaped := {name: parameter for name, parameter in parameters.items() if not is_lazy(parameter)}):
         return []
     with torch.enable_grad():
-        if method.world.classes:
-            score = method.classify(x).sum()
-        else:
-            weights = [part.log_weights(x, part.noise(x, 1)).sum() for part in method.components()]
-            score = sum(weights, method.log_shares().sum())
-    shaped = {name: parameter for name, parameter in parameters.items() if not is_lazy(parameter)}
-    if not (shaped and score.requires_grad):
-        return []
-    found = torch.autograd.grad(score, list(shaped.values()), allow_unused=True)
+        scores = scores_of(trial, method, trial.test_images(method))
+        if not scores.numel() and Ability.SAMPLE in trial.abilities_of(method):
+            return [name for name, parameter in shaped.items() if _moves_samples(trial, method, parameter)]
+        if not scores.requires_grad:
+            return []
+        found = torch.autograd.grad(scores.sum(), list(shaped.values()), allow_unused=True)
     return [name for name, gradient in zip(shaped, found, strict=True) if gradient is not None]
+
+
+@torch.no_grad()
+def _moves_samples(trial: Trial, method: Method, parameter: Tensor) -> bool:
+    """A sampler need not be differentiable."""
+    kept, drawn = parameter.clone(), []
+    for values in (kept + torch.rand_like(kept), kept):
+        parameter.copy_(values)
+        reseed(0, method.device)
+        drawn.append(samples(trial, method).clone())
+    return not drawn[0].equal(drawn[1])

@@ -14,12 +14,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from bench.checking.outputs import outputs
+from bench.checking.outputs import outputs, scores_of
 from bench.checking.trial import Trial, differences, weights
 from bench.checking.verdict import Fault
 from bench.method import Method
 from bench.training.checkpoint import tensors_of
-from bench.training.seeds import reseed
 
 DATA_FILE = re.compile(r"(\.(np[yz]|mat|gz|tar|zip|png|jpe?g|h5|hdf5|parquet|csv|pixels)|ubyte|_batch(_\d)?)$", re.I)
 
@@ -28,11 +27,11 @@ _opened: list[list[str]] = []
 
 def check_test_data(trial: Trial) -> str:
     def score(method: Method) -> None:
-        x, before = trial.test_images(method), weights(method)
-        outputs(method, x)
+        before = weights(method)
+        outputs(trial, method)
         if changed := differences(before, weights(method)):
             raise Fault(f"Scoring test images changed {changed}. Only training may change the model.")
-        _require_images_scored_alone(method, x)
+        _require_images_scored_alone(trial, method)
 
     with _files_opened() as files:
         scored = trial.train(after_task=score)
@@ -65,15 +64,10 @@ def check_past_data(trial: Trial) -> str:
     return f"keeps {', '.join(stores)}, counted in stored_bytes" if stores else "keeps no image of a finished task"
 
 
-def _require_images_scored_alone(method: Method, x: Tensor) -> None:
-    def first_scores(batch: Tensor) -> Tensor:
-        reseed(0, method.device)
-        if method.world.classes:
-            return method.classify(batch)[0]
-        return torch.cat([part.log_weights(batch, part.noise(batch, 2))[:, 0] for part in method.components()])
-
-    among_copies = x[:1].expand_as(x).contiguous()
-    if not torch.allclose(first_scores(x), first_scores(among_copies), rtol=1e-4, atol=1e-3):
+def _require_images_scored_alone(trial: Trial, method: Method) -> None:
+    x = trial.test_images(method)
+    among_others, among_copies = (scores_of(trial, method, each)[0] for each in (x, x[:1].expand_as(x).contiguous()))
+    if not torch.allclose(among_others, among_copies, rtol=1e-4, atol=1e-3):
         raise Fault("A test image's score depends on the others in its batch. Use no batch statistics in eval mode.")
 
 

@@ -19,9 +19,11 @@ def check_determinism(trial: Trial) -> str:
             f"Two trainings with one seed differ in {changed}. Draw from the global generators of torch, numpy or "
             "random, which the harness seeds, and keep no state in the class or the module."
         )
-    if not differences(reference, weights(trial.train(seed=1).method)):
+    if differences(reference, weights(trial.train(seed=1).method)):
+        return "one seed gives the same weights twice, another seed gives others"
+    if trial.reference.method.phases():
         raise Fault("Seeds 0 and 1 give the same model. Do not set a seed yourself.")
-    return "one seed gives the same weights twice, another seed gives others"
+    return "it takes no steps, and every seed gives the same model"
 
 
 def check_resume(trial: Trial) -> str:
@@ -31,10 +33,10 @@ def check_resume(trial: Trial) -> str:
         while (trainer := trial.trainer(folder=folder)).position.tasks_done < len(trial.tasks):
             _learn_a_little(trial, trainer, folder)
             restarts += 1
-    unbroken, x = trial.reference.method, trial.test_images(trainer.method)
+    unbroken = trial.reference.method
     if changed := differences(weights(unbroken), weights(trainer.method)):
         raise Fault(f"A run that was stopped and resumed differs from an unbroken one in {changed}. {advice}")
-    if changed := differences(outputs(unbroken, x), outputs(trainer.method, x)):
+    if changed := differences(outputs(trial, unbroken), outputs(trial, trainer.method)):
         raise Fault(f"The model, once saved and loaded, differs in {changed}. {advice}")
     return f"{restarts} restarts, inside and between tasks, change no bit"
 

@@ -14,7 +14,7 @@ from torch.overrides import TorchFunctionMode
 
 from bench import compilation
 from bench.checking.trial import Trial
-from bench.checking.verdict import Remark
+from bench.checking.verdict import Needless, Remark
 from bench.training.checkpoint import tensors_of
 from bench.training.feed import TaskImages
 from bench.training.sharing import Work
@@ -105,6 +105,8 @@ def _last_task(trial: Trial, capture: bool = False) -> Stepper:
     feed.shuffle()
     with torch.no_grad():
         stepper = Stepper(trainer.method, feed, max(STEPS + 1, feed.steps), 0, replace(trainer.engine, capture=capture))
+    if not stepper.phases:
+        raise Needless("it takes no steps")
     trainer.modes.train()
     stepper.settle()
     return stepper

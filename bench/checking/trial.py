@@ -10,9 +10,10 @@ import torch
 from torch import Tensor
 
 from bench.data import Images
-from bench.method import Method, Plan, Settings, TrainSet, World
+from bench.evaluation.catalogue import declared
+from bench.method import Ability, Method, Plan, Settings, TrainSet, World
+from bench.method.base import abilities_of
 from bench.metrics import load_extractor
-from bench.running.registry import every_threshold
 from bench.training.checkpoint import tensors_of
 from bench.training.feed import on_device
 from bench.training.sharing import Work, run_together
@@ -35,6 +36,12 @@ class Subject:
     kind: type[Method]
     settings: Settings
     device: torch.device
+    usual_thresholds: Callable[[World, str, str], dict[str, float]] | None = None
+    """Those of the built-in methods, which it may borrow."""
+
+    def abilities(self, world: World) -> set[Ability]:
+        """Those that its class declares, and that such images give it a use for."""
+        return self.kind.abilities(self.settings, world) - (set() if world.classes else {Ability.CLASSIFY})
 
 
 def made_up_images(world: World, task: int, seed: int = 0) -> Images:
@@ -61,6 +68,16 @@ class Trial:
         """Trained without a break or a look."""
         return self.train()
 
+    @cached_property
+    def abilities(self) -> set[Ability]:
+        return self.abilities_of(self.reference.method)
+
+    def abilities_of(self, method: Method) -> set[Ability]:
+        return abilities_of(method) & self.subject.abilities(self.world)
+
+    def can_get(self, score: str) -> bool:
+        return self.abilities.issuperset(declared(score).needs)
+
     def test_images(self, method: Method) -> Tensor:
         return method.pixels.from_bytes(on_device(made_up_images(self.world, 2, seed=1).pixels[:7], method.device))
 
@@ -84,7 +101,8 @@ class Trial:
 
     def _build(self) -> Method:
         kind, job = self.subject.kind, (self.world, "smoke", "pixels")
-        thresholds = every_threshold(*job) | kind.expansion_thresholds(self.subject.settings, *job)
+        usual = self.subject.usual_thresholds(*job) if self.subject.usual_thresholds else {}
+        thresholds = usual | kind.expansion_thresholds(self.subject.settings, *job)
         method = kind(self.subject.settings, self.world.model_copy(update={"thresholds": thresholds}))
         plan = method.plan
 

@@ -27,5 +27,9 @@ class Fault(Exception):
     """The method breaks a rule. The message says which, and what to do."""
 
 
+class Needless(Exception):
+    """Ends a check that has nothing to test."""
+
+
 class Remark(Exception):
     """Ends a check with a note."""

@@ -13,8 +13,9 @@ def check(
     settings: Annotated[list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="A method setting.")] = None,
 ) -> None:
     """Test a method on small made-up tasks before you spend a night on it."""
-    from bench.checking import subjects, verdicts
+    from bench.checking import verdicts
     from bench.checking.verdict import Outcome
+    from bench.running.verification import subjects
 
     failed = False
     for subject in subjects(method, settings or (), device):

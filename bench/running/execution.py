@@ -27,6 +27,7 @@ from bench.records import Record, write_record
 from bench.running.folders import ERROR_FILE, SOURCE_FOLDER, lock
 from bench.running.run import Run
 from bench.running.tensorboard import Curves
+from bench.running.verification import unverified
 from bench.spec.run_spec import SPEC_FILE
 from bench.training.checkpoint import MODEL_FILE, checksum_of, damaged, kept_model
 from bench.training.sharing import Work
@@ -140,6 +141,8 @@ class _Execution(Observer):
                     copy_file(run.folder / MODEL_FILE, run.folder / kept_model(after_task))
                 record.decisions = list(trainer.position.decisions)
                 record.execution |= trainer.position.notes
+                if after_task == end:
+                    record.unverified = unverified(run.setup, trainer.method) or record.unverified
                 yield from self._measure(trainer, after_task, MODEL_FILE)
             elif after_task in run.evaluator.kept_models(record) and run.evaluator.lacking(record, stage, self.rescore):
                 earlier = open_model(run.folder, record, self._trainer, kept_model(stage), stage)

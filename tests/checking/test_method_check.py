@@ -8,13 +8,14 @@ import pytest
 import torch
 from torch import nn
 
-from bench.checking import CHECKS, subjects, verdicts
+from bench.checking import CHECKS, verdicts
 from bench.checking.normalisation import total_mass
 from bench.checking.outputs import check_shapes
 from bench.checking.trial import BINARY, Subject, Trial
 from bench.checking.verdict import Fault, Outcome, Remark
 from bench.method import Component, Gaussian, OneVae, Phase, Vae, standard_log_density
 from bench.methods.degm import Degm, SpecificNode
+from bench.running.verification import subjects
 
 EXAMPLE = Path(__file__).parents[2] / "examples/buffer_replay.py"
 
@@ -30,7 +31,8 @@ def check(name, kind, **settings):
 def test_the_tutorial_method_passes_and_its_images_are_counted(cli):
     done = cli("check", str(EXAMPLE), "--device", "cpu", "--set", "capacity=30")
     assert done.exit_code == 0, done.stdout
-    assert [line.split()[0] for line in done.stdout.splitlines()[1:]] == ["pass"] * 2 + ["skip"] + ["pass"] * 8
+    assert [line.split()[0] for line in done.stdout.splitlines()[1:]] == ["pass"] * 2 + ["skip"] + ["pass"] * 10
+    assert "ranked by mse (binary, colour), ll (binary, colour), fid (binary, colour)" in done.stdout
     assert f"keeps 30 past images in memory ({30 * 784:,} bytes)" in done.stdout
 
 
@@ -110,7 +112,7 @@ def test_networks_of_one_size_get_a_plain_verdict():
     assert "by construction" in check("importance weights", only_28(Vae))
     with pytest.raises(Remark, match="Not verified"):
         check("importance weights", only_28(HalfKl))
-    _, colour, _ = verdicts(subject(only_28(Vae)), checks=())
+    _, colour, *_ = verdicts(subject(only_28(Vae)), checks=())
     assert colour.outcome is Outcome.FAIL and "refusal()" in colour.detail
 
 
@@ -186,7 +188,7 @@ class BatchStatistics(Vae):
 @pytest.mark.parametrize(
     ("name", "kind", "message"),
     [
-        ("shapes", RawSamples, r"sample\(3\) gave values .* outside \[0, 1\]"),
+        ("shapes", RawSamples, r"sample\(3\): .* the samples span .* lie in \[0, 1\]"),
         ("shapes", FlatSamples, r"shape \(3, 784\)"),
         ("determinism", OwnGenerator, "one seed differ"),
         ("exact resume", Counting, "stopped and resumed"),

@@ -88,10 +88,9 @@ def test_the_check_asks_for_a_sampler_and_the_advice_works():
         def sample(self, count):
             return self.pixels.draw(self.decode(self.centre + torch.randn(count, self.latent)))
 
-    with pytest.raises(NotImplementedError, match=r"Define sample\(count\)"):
-        check_shapes(trial(Mine))
+    assert "for fid, define sample(count) in the component" in check_shapes(trial(Mine))
     mended = trial(type("Mended", (OneVae,), {"make_vae": lambda self: Sampled(self.networks)}))
-    assert "shapes" in check_shapes(mended)
+    assert "define" not in check_shapes(mended) and mended.can_get("fid")
     assert check_gradients(mended) == "every parameter learns"
 
 

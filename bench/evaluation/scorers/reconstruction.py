@@ -4,6 +4,8 @@ import torch
 from torch import Tensor
 
 from bench.data import TaskData
+from bench.errors import BadInput
+from bench.evaluation.rate_bound import rate_problem
 from bench.evaluation.subject import Rows, Subject
 from bench.metrics import mse, psnr, ssim
 from bench.training.sharing import Work
@@ -13,6 +15,8 @@ METRICS = ("mse", "psnr", "ssim", "rate", "paper_mse", "paper_psnr", "paper_psnr
 
 def score(subject: Subject, only_mse: bool = False) -> Rows:
     model, unit = subject.model, subject.model.pixels.to_unit
+    if subject.record.method_hash and (problem := rate_problem(model)):
+        raise BadInput(f"{problem} Or rank its samples, with --set headline=fid and without reconstruction metrics.")
 
     def on_task(task: TaskData) -> Work[dict[str, float]]:
         low, high = task.paper_range
