@@ -13,6 +13,7 @@ if not (ROOT / "methods").is_dir():
 # Imported on first use, so that commands which only read records never load torch.
 _HOMES = {
     "run": "bench.api",
+    "score": "bench.running.outside",
     "load_model": "bench.running.saved",
     "load_results": "bench.reporting.export",
     "BadInput": "bench.errors",

@@ -96,7 +96,9 @@ def evaluate(root: Path, device: str, data_dir: Path | None, **overrides: object
     """Scores every finished run in `root` again, from its saved model. Also says which could not be opened."""
     stale, problems, runs, target = Problems(), Problems(), [], find_device(device)
     for folder, record in read_records(root, problems=stale):
-        if record.status == "done":
+        if record.outside:
+            print(f"{record.run} is passed over: it has no model. `bench score` scores its samples.", file=sys.stderr)
+        elif record.status == "done":
             with stale.gather(f"{folder}: "):
                 runs.append(saved.reopen(folder, record, data_dir, **overrides))
     if not runs:

@@ -8,6 +8,7 @@ from bench.cli import data, results, runs, status
 from bench.cli.bounds import bounds
 from bench.cli.check import check
 from bench.cli.kernels import kernels
+from bench.cli.score import score
 from bench.cli.study import study
 from bench.errors import BadInput
 
@@ -21,6 +22,7 @@ app.command()(runs.run)
 app.command("list")(runs.list_names)
 app.command()(status.status)
 app.command("eval")(runs.evaluate)
+app.command()(score)
 app.command()(check)
 app.command()(bounds)
 app.command()(results.table)

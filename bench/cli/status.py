@@ -23,7 +23,7 @@ def standings(found: "list[tuple[Path, Record]]") -> str:
     from tabulate import tabulate
 
     from bench.launch.tickets import live_runs, read_ticket
-    from bench.running.folders import ERROR_FILE, state
+    from bench.running.folders import ERROR_FILE, outside_note, state
 
     try:
         live = live_runs(path for path, record in found if record.status != "done")
@@ -37,6 +37,7 @@ def standings(found: "list[tuple[Path, Record]]") -> str:
             standing, note = "queued", None if place.reason == "None" else place.reason
         elif place and standing != "failed":
             standing = "running"
+        note = outside_note(record) if record.outside else note
         failed_here = standing == "failed" and (path / ERROR_FILE).exists()
         log = path / ERROR_FILE if failed_here else ticket.log if ticket else None
         learned = max((scoring.after_task for scoring in record.scorings), default=0)

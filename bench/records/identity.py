@@ -62,7 +62,7 @@ class Identity:
             **variants,
             **{key: unplaced(value) for key, value in record.settings.items() if "." in key},
             "method": record.method,
-            "method version": record.method_version,
+            "method version": "outside" if record.outside else record.method_version,
             "declared files": [content for _, content in record.files],
             "images for the bounds": record.data if "bound_points" in variants else None,
         }

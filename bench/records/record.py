@@ -164,11 +164,16 @@ class Record(BaseModel):
         self.bring_forward(scoring.scorer, scoring.basis)
         for old in list(self.scorings):
             if (old.scorer, old.after_task, old.basis) == (scoring.scorer, scoring.after_task, scoring.basis):
-                self._take_rows(old)
-                self.scorings.remove(old)
+                self.discard(old)
         scoring.metrics = list(dict.fromkeys(row.metric for row in rows))
         self.scorings.append(scoring)
         self.measure(rows)
+
+    def discard(self, scoring: Scoring) -> None:
+        """With its rows."""
+        if scoring.shelved is None:
+            self._take_rows(scoring)
+        self.scorings.remove(scoring)
 
     def every_measurement(self) -> Iterator[tuple[Measurement, Scoring | None]]:
         """The shelved ones, then the current. Costs and bounds belong to no scoring."""

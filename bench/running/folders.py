@@ -28,9 +28,17 @@ def is_locked(folder: Path) -> bool:
 
 def state(folder: Path, record: Record) -> str:
     """The record's status, or `interrupted` where the run is unfinished and no process has it."""
+    if record.outside:
+        return "outside"
     if record.status in ("done", "failed"):
         return record.status
     return "running" if is_locked(folder) else "interrupted"
+
+
+def outside_note(record: Record) -> str:
+    """Which of its tasks an outside record still has no samples for."""
+    missing = sorted(set(range(1, len(record.tasks) + 1)) - {scoring.after_task for scoring in record.scorings})
+    return f"no samples from after task {', '.join(map(str, missing))}" if missing else "scored after every task"
 
 
 def mark_failed(folder: Path, reason: str, blank: Record | None = None) -> None:

@@ -30,6 +30,12 @@ class NamedMethod:
     """Unless it is found by name."""
 
 
+def require_fit_name(name: object) -> None:
+    """It becomes part of a folder's name."""
+    if name == "all" or not (isinstance(name, str) and fullmatch(r"[^\W_][\w+-]{0,63}", name)):
+        raise BadInput(f"{name!r} cannot name a method: use up to 64 letters, digits, -, + and _.")
+
+
 def _named(kinds: Iterable[type[Method]], source: Source | None = None, file: Path | None = None) -> list[NamedMethod]:
     """A class's own `name` and `presets` count; those that it inherits belong to its parent."""
     kinds = with_combinations(list(kinds), _built_in_kinds() if source else ())
@@ -42,8 +48,7 @@ def _named(kinds: Iterable[type[Method]], source: Source | None = None, file: Pa
         for name, preset in {kind.name: {}, **vars(kind).get("presets", {})}.items()
     ]
     for method in found:
-        if method.name == "all" or not (isinstance(method.name, str) and fullmatch(r"[^\W_][\w+-]{0,63}", method.name)):
-            raise BadInput(f"{method.name!r} cannot name a method: use up to 64 letters, digits, -, + and _.")
+        require_fit_name(method.name)
         if sum(other.name == method.name for other in found) > 1:
             raise BadInput(f"Two methods are named {method.name!r}. Rename one.")
     return found

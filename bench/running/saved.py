@@ -31,6 +31,7 @@ def load_model(
 ) -> Method:
     """The trained model of the one run in `dir` that matches, in eval mode. `file` says where its source is now."""
     folder, record = find_run(Path(dir).expanduser(), sequence=sequence, method=method, seed=seed, run=run)
+    _require_a_model(record)
     if record.status != "done":
         raise BadInput(f"{folder} is not finished. The command that started it resumes it.")
     engine = Engine(find_device(device))
@@ -54,6 +55,7 @@ def find_run(root: Path, **wanted: object) -> tuple[Path, Record]:
 
 def reopen(folder: Path, record: Record, data_dir: Path | None = None, **overrides: object) -> Run:
     """The run in a folder, with its data. `overrides` may only change what is measured."""
+    _require_a_model(record)
     if not (folder / MODEL_FILE).exists():
         raise BadInput(f"It has no {MODEL_FILE}. Train it again, with: {record.command} --out ANOTHER_FOLDER")
     spec = _read_spec(folder)
@@ -61,6 +63,11 @@ def reopen(folder: Path, record: Record, data_dir: Path | None = None, **overrid
     run = Run.rebuild(spec, _method_of(folder, record))
     run.evaluator.require_enough_images(record.ceiling)
     return run
+
+
+def _require_a_model(record: Record) -> None:
+    if record.outside:
+        raise BadInput(f"{record.run} has scores of outside samples, and no model. `bench score` scores them again.")
 
 
 def _read_spec(folder: Path) -> RunSpec:
