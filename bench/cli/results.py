@@ -1,15 +1,15 @@
-"""The commands that read records: `bench table`, `export`, `reproduce` and `report`."""
+"""The commands that read records: `bench table`, `figures`, `export`, `reproduce` and `report`."""
 
+import gc
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 from bench.errors import BadInput, Problems
-
-if TYPE_CHECKING:
-    from bench.reporting.selection import Selection
 
 RUNS, RESULTS = Path("runs"), Path("results")
 
@@ -19,17 +19,19 @@ Folders = Annotated[
 Format = Annotated[str, typer.Option("--format", help="terminal, md, latex or csv.")]
 Standalone = Annotated[bool, typer.Option("--standalone", help="Print a whole LaTeX document, ready for pdflatex.")]
 Methods = Annotated[str | None, typer.Option(help="The methods to show, in order: flow-replay,flow-finetune.")]
-Rename = Annotated[list[str] | None, typer.Option(help="OLD=NEW, such as degm=DEGM. May be repeated.")]
+Rename = Annotated[
+    list[str] | None, typer.Option(help="OLD=NEW for a method, score or task: degm=DEGM. May be repeated.")
+]
 
 
-def _selection(methods: str | None, rename: list[str] | None) -> "Selection":
-    from bench.reporting.selection import Selection
-    from bench.spec.settings import listed, pairs
-
-    problems = Problems()
-    names = pairs(rename, "--rename OLD=NEW", problems)
-    problems.report()
-    return Selection(listed(methods or ""), names)
+@contextmanager
+def _without_collector() -> Iterator[None]:
+    """Records hold no cycles, and searching thousands of them for some takes a third of a command's time."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.enable()
 
 
 def _say(message: str) -> None:
@@ -53,6 +55,7 @@ def _print(text: str, standalone: bool) -> None:
     print(latex_document(text) if standalone else text)
 
 
+@_without_collector()
 def table(
     folders: Folders = None,
     format: Format = "terminal",
@@ -60,12 +63,19 @@ def table(
     sweep: Annotated[
         str | None, typer.Option(help="Lay the values of one setting side by side, such as degm.threshold or order.")
     ] = None,
+    methods: Methods = None,
+    columns: Annotated[str | None, typer.Option(help="The columns to show, in order: fid,coverage,parameters.")] = None,
+    rename: Rename = None,
+    digits: Annotated[
+        list[str] | None, typer.Option(help="Decimals: 2 for every score, or fid=1 for one column. May be repeated.")
+    ] = None,
     departures: Annotated[bool, typer.Option(help="Footnote where each method departs from its source.")] = True,
     standalone: Standalone = False,
 ) -> None:
     """Compare methods: means and intervals over seeds, with the best marked, and costs."""
     from bench.reporting.formats import write
     from bench.reporting.runs import load_records
+    from bench.reporting.selection import Selection, split_names
     from bench.reporting.sweep import sweep_tables
     from bench.reporting.table import render
 
@@ -76,10 +86,11 @@ def table(
         records = load_records(*folders or [RUNS])
     problems.report()
     metric = metric and metric.lower()
+    selection = Selection(split_names(methods), split_names(columns), rename or [], digits or [])
     if sweep is None:
-        _print(render(records, format, metric, departures), standalone)
+        _print(render(records, format, metric, departures, selection), standalone)
     else:
-        _print(write(sweep_tables(records, sweep.lower(), metric), format), standalone)
+        _print(write(sweep_tables(records, sweep.lower(), metric, selection), format), standalone)
 
 
 def figures(
@@ -92,15 +103,17 @@ def figures(
     """Write the figures of a comparison as PDF and PNG, at the width of a paper's column."""
     from bench.reporting.figures.comparison import write_figures
     from bench.reporting.runs import find_runs, rankings
+    from bench.reporting.selection import Selection, split_names
 
     runs = find_runs(*folders or [RUNS])
-    chosen = _selection(methods, rename).apply(rankings(record for _, record in runs))
+    chosen = Selection(split_names(methods), renames=rename or []).apply(rankings(record for _, record in runs))
     paths = list(write_figures(chosen, {record.run: folder for folder, record in runs}, out, width))
     if not paths:
         raise BadInput("Nothing to draw: that takes two finished methods, or one that was scored after each task.")
     print(*paths, sep="\n")
 
 
+@_without_collector()
 def export(folders: Folders = None) -> None:
     """Print every measurement as one row of CSV."""
     from bench.reporting.export import export_csv

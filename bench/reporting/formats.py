@@ -24,6 +24,8 @@ class Cell(NamedTuple):
     value: float | None = None
     """What the site sorts by."""
     mark: Mark = ""
+    link: str = ""
+    """Where on its page the site explains it."""
 
 
 @dataclass

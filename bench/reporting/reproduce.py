@@ -57,8 +57,9 @@ def _panel(comparisons: list[Comparison]) -> Table:
     rows = []
     for name in dict.fromkeys(row for row, _ in placed):
         texts = [_lines(placed[name, column], letters) if (name, column) in placed else {} for column in columns]
+        links = [anchor(placed[name, column].cell) if (name, column) in placed else "" for column in columns]
         rows += [
-            [Cell(name if line == LINES[0] else ""), Cell(line), *(Cell(text.get(line, "")) for text in texts)]
+            [Cell(name if line == LINES[0] else ""), Cell(line), *map(_cell, (t.get(line, "") for t in texts), links)]
             for line in LINES
             if any(line in text for text in texts)
         ]
@@ -66,6 +67,15 @@ def _panel(comparisons: list[Comparison]) -> Table:
     title = f"{layout.title} ({first.table}): {_panel_metric(first)} on {sequences}"
     data = [_fields(comparison) for comparison in comparisons]
     return Table(title, [layout.rows, "", *columns], rows, _notes(comparisons, letters), data, label_columns=2)
+
+
+def anchor(cell: Printed) -> str:
+    """Where the site explains the cells of one table that one method's runs on one sequence fill."""
+    return f"{cell.table}_{cell.sequence}_{cell.method}"
+
+
+def _cell(text: str, link: str) -> Cell:
+    return Cell(text, link=link if text == "differs" else "")
 
 
 def _spec(cell: Printed) -> str:

@@ -4,9 +4,9 @@ import json
 import math
 import re
 from collections import Counter, defaultdict
-from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from functools import cached_property
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property, partial
 from os import PathLike
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
@@ -34,6 +34,9 @@ def find_runs(*folders: str | PathLike[str], allow_none: bool = False) -> list[t
         raise BadInput(f"No {RECORD_FILE} under {places}. Give the folder that `bench run --out` wrote.")
     chosen = []
     for copies in group(found, lambda pair: pair[1].run).values():
+        if len(copies) == 1:
+            chosen += copies
+            continue
         place, first = max(copies, key=lambda pair: pair[1].status == "done")
         gaps = {other: _disagreement(first, record, place, other) for other, record in copies}
         place, best = max((pair for pair in copies if not gaps[pair[0]]), key=lambda pair: _progress(pair[1]))
@@ -97,16 +100,19 @@ def conditions(record: Record) -> dict[str, Any]:
 
 def heading(record: Record, without: Iterable[str] = ()) -> str:
     """Names the conditions, so that no reduced budget or stand-in goes unlabelled."""
-    changed = {key: value for key, value in overrides(record).items() if "." not in key and key not in without}
     substituted = f"substituted data: {stand_ins(record)}" if record.substituted else ""
-    return ", ".join(filter(None, [_setup(record), assignments(changed), substituted]))
+    return ", ".join(filter(None, [_setup(record), assignments(_changed(record, without)), substituted]))
 
 
-def brief_heading(record: Record) -> str:
+def brief_heading(record: Record, without: Iterable[str] = ()) -> str:
     """The same where room is short: a long list is counted, not spelt out."""
-    changed = {key: value for key, value in overrides(record).items() if "." not in key}
+    changed = _changed(record, without)
     settings = assignments(changed) if len(changed) < 3 else f"{len(changed)} changed settings"
     return ", ".join(filter(None, [_setup(record), settings, "substituted data" * bool(record.substituted)]))
+
+
+def _changed(record: Record, without: Iterable[str]) -> dict[str, Any]:
+    return {key: value for key, value in overrides(record).items() if "." not in key and key not in without}
 
 
 def _setup(record: Record) -> str:
@@ -125,11 +131,12 @@ def file_names(things: Sequence[tuple[str, str]]) -> list[str]:
     ]
 
 
-def method_label(record: Record, without: Iterable[str] = ()) -> str:
+def method_label(record: Record, without: Collection[str] = ()) -> str:
     changed = {
         key.rpartition(".")[2]: value for key, value in overrides(record).items() if "." in key and key not in without
     }
-    remarks = [assignments(changed), "ceiling" * record.ceiling, "own networks" * record.own_networks]
+    own = record.own_networks and "own_networks" not in without
+    remarks = [assignments(changed), "ceiling" * record.ceiling, "own networks" * own]
     remark = "outside samples" if record.outside else ", ".join(filter(None, remarks))
     return f"{record.method} ({remark})" if remark else record.method
 
@@ -186,6 +193,11 @@ class Entry:
     """Releases that name a run differently give a seed more than one. The first has precedence."""
 
     @cached_property
+    def name(self) -> str:
+        """The start of the label."""
+        return self.first.method
+
+    @cached_property
     def records(self) -> list[Record]:
         seeds = sorted(group(self.copies, lambda record: record.seed).items())
         return [max(copies, key=lambda record: record.status == "done") for _, copies in seeds]
@@ -232,6 +244,10 @@ class Entry:
 class RealImages(Entry):
     """Training images in the samples' place. Every run on the same data holds the same values."""
 
+    @cached_property
+    def name(self) -> str:
+        return self.label
+
     @property
     def is_ranked(self) -> bool:
         return False
@@ -257,8 +273,12 @@ def unequal_times(entries: Iterable[Entry]) -> str:
     return "shared their device with others" * any(record.execution.get("neighbours") for record in records)
 
 
+def _test_set(record: Record) -> Hashable:
+    return frozenset(record.data.items()), frozenset(record.paper_ranges.items())
+
+
 def entries(records: Iterable[Record], label: Callable[[Record], str] = method_label) -> list[Entry]:
-    alike = group(records, lambda record: json.dumps([record.data, record.paper_ranges], sort_keys=True))
+    alike = group(records, _test_set)
     found = [Entry(label(copies[0]), copies) for runs in alike.values() for copies in configurations(runs)]
     found.sort(key=lambda entry: (entry.first.method, entry.first.configuration))
     uses = Counter(entry.label for entry in found)
@@ -276,10 +296,22 @@ class Ranking:
 
     title: str
     entries: list[Entry]
+    names: Mapping[str, str] = field(default_factory=dict, kw_only=True)
+    """What the user calls a row, a score or a task, by our name in lower case."""
+
+    def name(self, ours: str) -> str:
+        return self.names.get(ours.lower(), ours)
+
+    def axis_label(self, metric: str) -> str:
+        return declared(metric)._replace(name=self.name(metric)).axis_label
 
     @property
     def first(self) -> Record:
         return self.entries[0].first
+
+    def keep(self, entries: list[Entry]) -> None:
+        self.entries = entries
+        vars(self).pop("scores", None)
 
     @cached_property
     def scores(self) -> list[Measure]:
@@ -307,16 +339,22 @@ class Ranking:
 
 def views(records: Iterable[Record]) -> list[Record]:
     """Each run once for each test set that it was scored on."""
-    found: dict[tuple[str, str], Record] = {}
+    found: dict[Hashable, Record] = {}
     for record in records:
         for view in [record, *(other for other in record.other_tests if other.status == "done")]:
-            found.setdefault((view.run, digest([view.data, view.paper_ranges])), view)
+            found.setdefault((view.run, _test_set(view)), view)
     return list(found.values())
 
 
 def rankings(records: Iterable[Record]) -> list[Ranking]:
     alike = group(views(records), lambda record: digest(conditions(record)))
-    found = [Ranking(heading(runs[0]), entries(runs)) for _, runs in sorted(alike.items())]
+    found = []
+    for _, runs in sorted(alike.items()):
+        # Where several methods all bring their own networks, one note says so in place of every label.
+        trained = {(record.method, record.own_networks) for record in runs if not record.outside}
+        is_shared = len(trained) > 1 and all(own for _, own in trained)
+        label = partial(method_label, without=["own_networks"] * is_shared)
+        found.append(Ranking(heading(runs[0]), entries(runs, label)))
     retitle_namesakes(found)
     return sorted(found, key=lambda ranking: (ranking.first.budget != "paper", ranking.title))
 

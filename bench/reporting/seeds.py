@@ -32,11 +32,15 @@ def half_interval(values: BySeed) -> float | None:
     return _critical_t(count - 1) * math.sqrt(variance / count)
 
 
+def gaps(first: BySeed, second: BySeed, direction: int = 1) -> BySeed:
+    """By how much the first is the better, on the seeds that both have."""
+    return {seed: direction * (first[seed] - second[seed]) for seed in first.keys() & second.keys()}
+
+
 def differ(first: BySeed, second: BySeed) -> bool | None:
-    """The two-sided paired t-test at 5%, on the seeds that both have. None with fewer than two of those."""
-    gaps = {seed: first[seed] - second[seed] for seed in first.keys() & second.keys()}
-    half = half_interval(gaps)
-    return None if half is None else abs(mean(gaps)) > half
+    """The two-sided paired t-test at 5%. None with fewer than two seeds in common."""
+    half = half_interval(paired := gaps(first, second))
+    return None if half is None else abs(mean(paired)) > half
 
 
 def marks(rivals: Sequence[BySeed], direction: Direction) -> list[Mark]:

@@ -1,10 +1,8 @@
 """A static site that opens from disk: no server, no network."""
 
-import hashlib
-import re
 import shutil
-from collections.abc import Callable, Iterable, Sequence
-from operator import attrgetter
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -13,26 +11,37 @@ from matplotlib.figure import Figure
 
 from bench.errors import BadInput
 from bench.records import Record
-from bench.reporting import figures
-from bench.reporting.figures import decisions
+from bench.records.identity import digest
+from bench.reporting import figures, glossary
 from bench.reporting.figures.comparison import comparison_figures
+from bench.reporting.figures.decisions import expansion_scores, node_graph
 from bench.reporting.figures.published import published_against_ours
+from bench.reporting.figures.samples import final_grid
 from bench.reporting.figures.scores import sweep_curves
-from bench.reporting.published import LAYOUTS, all_cells
-from bench.reporting.reproduce import coverage, panels
-from bench.reporting.runs import Entry, Ranking, assignments, group, rankings
+from bench.reporting.published import LAYOUTS, all_cells, errata
+from bench.reporting.reproduce import anchor, coverage, panels
+from bench.reporting.runs import Entry, Ranking, assignments, brief_heading, file_names, group, rankings, unequal_times
 from bench.reporting.sweep import all_sweeps, side_by_side
 from bench.reporting.table import leaderboard
-from bench.reporting.verdicts import compare
+from bench.reporting.verdicts import Comparison, compare
+from bench.spec.sequence import load_sequence, sequence_names
 
 MANIFEST = ".bench-report"
 """Lists the files of the last report, which the next one may replace or delete. It touches no others."""
+FIGURE_INCHES, PIXELS_AN_INCH = 3.7, 105
 
 
 class Picture(NamedTuple):
     caption: str
     png: str
     pdf: str | None = None
+    width: int = round(FIGURE_INCHES * PIXELS_AN_INCH)
+
+
+class Gallery(NamedTuple):
+    heading: str
+    remark: str
+    pictures: list[Picture]
 
 
 def build_site(
@@ -42,35 +51,41 @@ def build_site(
     site = _Site(out, {record.run: folder for folder, record in runs})
     records = [record for _, record in runs]
     ranked = rankings(records)
-    comparisons = compare(all_cells(), records)
-    pages = [f"{_slug(ranking.title)}.html" for ranking in ranked]
-
-    for number, (ranking, page) in enumerate(zip(ranked, pages, strict=True), 1):
+    for number, ranking in enumerate(ranked, 1):
         progress(f"Drawing {number} of {len(ranked)}: {ranking.title}")
-        site.ranking_page(page, ranking)
-
-    published = [
-        (name, LAYOUTS[name].title, panels(part), site.draw(name, published_against_ours(part)))
-        for name, part in group(comparisons, lambda comparison: comparison.cell.table).items()
+        site.ranking_page(ranking)
+    comparisons = compare(all_cells(), records)
+    site.published_page(comparisons)
+    sweeps = [
+        (sweep, side_by_side(sweep), site.draw(sweep.title, sweep_curves(sweep))) for sweep in all_sweeps(records)
     ]
-    site.page("published.html", "published.html", title="Published against reproduced", tables=published)
-    sweeps = [(side_by_side(s), site.draw(s.title, sweep_curves(s))) for s in all_sweeps(records)]
-    boards = [(page, leaderboard(ranking, departures=False)) for page, ranking in zip(pages, ranked, strict=True)]
-    site.page("index.html", "index.html", title="Results", boards=boards, sweeps=sweeps, coverage=coverage(comparisons))
+    site.page(
+        "index.html",
+        "index.html",
+        title="Results",
+        boards=[(ranking, _page_of(ranking), leaderboard(ranking, departures=False)) for ranking in ranked],
+        sweeps=sweeps,
+        coverage=coverage(comparisons),
+        terms=glossary.terms_of(ranked),
+    )
     site.delete_leftovers()
     return out / "index.html"
 
 
 def _slug(text: str) -> str:
-    readable = re.sub(r"[^a-z0-9]+", "-", text.lower())[:70].strip("-")
-    return f"{readable}-{hashlib.sha256(text.encode()).hexdigest()[:8]}".lstrip("-")
+    [readable] = file_names([(text, "")])
+    return f"{readable}-{digest(text)}"
+
+
+def _page_of(ranking: Ranking) -> str:
+    return f"{_slug(ranking.title)}.html"
 
 
 def _held(entry: Entry) -> str:
     checks = [row for row in entry.done[0].measurements if row.task == "all" and row.metric.endswith("_held")]
     counts = [
         f"{metric.removesuffix('_held')} held at {sum(row.value for row in rows):.0f} of {len(rows)} points"
-        for metric, rows in group(checks, attrgetter("metric")).items()
+        for metric, rows in group(checks, lambda row: row.metric).items()
     ]
     return "; ".join([entry.label, *counts])
 
@@ -83,6 +98,8 @@ class _Site:
         (out / "figures").mkdir(parents=True, exist_ok=True)
         self.manifest.touch()
         self.written: set[str] = set()
+        self.pages: dict[int, str] = {}
+        """A record's `id` -> the page that lists it."""
         self.templates = Environment(
             loader=PackageLoader("bench.reporting"),
             autoescape=True,
@@ -90,7 +107,8 @@ class _Site:
             trim_blocks=True,
             lstrip_blocks=True,
         )
-        self.templates.filters["assignments"] = assignments
+        self.templates.filters |= {"assignments": assignments, "brief": brief_heading, "slug": _slug}
+        self.templates.filters["described"] = glossary.sequence_meaning
 
     def page(self, name: str, template: str, **content: Any) -> None:
         (self.out / name).write_text(self.templates.get_template(template).render(content), encoding="utf-8")
@@ -102,51 +120,104 @@ class _Site:
         paths = figures.save(figure, self.out / "figures" / _slug(f"{caption} {within}"))
         png, pdf = (f"figures/{path.name}" for path in paths)
         self.written |= {png, pdf}
-        return [Picture(caption, png, pdf)]
+        return [Picture(caption, png, pdf, round(figure.get_figwidth() * PIXELS_AN_INCH))]
 
-    def copy_pictures(self, entry: Entry) -> Iterable[Picture]:
-        for record in entry.done[:1]:
-            for source in sorted(self.folders[record.run].glob("*.png")):
-                if source.stem.startswith("bounds") and figures.bound_terms(record):
-                    continue  # drawn afresh from the record
+    def pictures_of(self, entry: Entry) -> Iterator[tuple[str, Picture]]:
+        """Those in the folder of its lowest finished seed, each with its gallery."""
+        record = entry.done[0]
+        for source in sorted(self.folders[record.run].glob("*.png")):
+            kind = source.stem if source.stem in ("samples", "reconstructions") else "others"
+            if figure := final_grid(entry, record, source, FIGURE_INCHES):
+                yield kind, self.draw(entry.label, figure, f"{kind} {record.run} {digest(record.data)}")[0]
+            elif not (source.stem.startswith("bounds") and figures.bound_terms(record)):  # those are drawn afresh
                 name = f"figures/{_slug(f'{source.stem} {record.run}')}.png"
                 shutil.copyfile(source, self.out / name)
                 self.written.add(name)
-                yield Picture(f"{entry.label}, seed {record.seed}: {source.stem}", name)
+                yield kind, Picture(f"{entry.label}, seed {record.seed}: {source.stem}", name)
 
-    def ranking_page(self, name: str, ranking: Ranking) -> None:
-        def for_each(kind: str, draw: Callable[[Entry], Figure | None]) -> list[Picture]:
-            caption = _held if kind == "bounds" else attrgetter("label")
-            return [
-                picture
-                for entry in ranking.entries
-                if entry.done
-                for picture in self.draw(caption(entry), draw(entry), f"{kind} {ranking.title}")
-            ]
+    def galleries(self, ranking: Ranking) -> list[Gallery]:
+        drawn: dict[str, list[Picture]] = defaultdict(list)
+        for kind, caption, figure in comparison_figures(ranking, self.folders, FIGURE_INCHES):
+            drawn["strips" if kind == "samples" else kind] += self.draw(caption, figure, f"{kind} {ranking.title}")
+        unshown = []
+        for entry in (entry for entry in ranking.entries if entry.done):
+            record = entry.done[0]
+            drawn["expansion"] += self.draw(entry.label, expansion_scores(record), f"expansion {ranking.title}")
+            drawn["graph"] += self.draw(entry.label, node_graph(record), f"graph {ranking.title}")
+            drawn["bounds"] += self.draw(_held(entry), figures.bound_curves(record), f"bounds {ranking.title}")
+            for kind, picture in (own := list(self.pictures_of(entry))):
+                drawn[kind].append(picture)
+            unshown += [entry.label] * ("reconstructions" not in dict(own))
+        times = unequal_times(ranking.entries)
+        absent = (
+            f"None {'for ' + ', '.join(unshown) if drawn['reconstructions'] else 'here'}: a run writes "
+            "reconstructions.png only if its model can reconstruct, and the results kept with the source code leave "
+            "that file out to stay small. Repeat a run's command to draw it."
+        )
+        found = [
+            Gallery("Scores after each task", "Each is over the tasks learned so far.", drawn["curve"]),
+            Gallery("Samples after each task", "A row is labelled with the task just learned.", drawn["strips"]),
+            Gallery("Quality against cost", times and f"Time is left out: these runs {times}.", drawn["cost"]),
+            Gallery("Forgetting", "Every task's score after every task. Darker is worse.", drawn["forgetting"]),
+            Gallery("Expansion scores", "The model grows when every score is above the threshold.", drawn["expansion"]),
+            Gallery("Graph of nodes", "A specific node reuses the basic nodes, with these weights.", drawn["graph"]),
+            Gallery("Bounds", "Estimates, so an inequality can fail.", drawn["bounds"]),
+            Gallery("Final samples", "", drawn["samples"]),
+            Gallery("Reconstructions", absent * bool(unshown), drawn["reconstructions"]),
+            Gallery("Other pictures", "", drawn["others"]),
+        ]
+        is_missed = bool(ranking.overall("mse"))
+        return [each for each in found if each.pictures or (each.heading == "Reconstructions" and is_missed)]
 
-        drawn: dict[str, list[Picture]] = {kind: [] for kind in ("curve", "cost", "forgetting", "samples")}
-        for kind, caption, figure in comparison_figures(ranking, self.folders, 4.4):
-            drawn[kind] += self.draw(caption or "All methods", figure, f"{kind} {ranking.title}")
-        galleries = {
-            "Scores after each task": drawn["curve"],
-            "Samples after each task": drawn["samples"],
-            "Quality against cost": drawn["cost"],
-            "Forgetting": drawn["forgetting"],
-            "Expansion scores": for_each("expansion", lambda entry: decisions.expansion_scores(entry.done[0])),
-            "Graph of nodes": for_each("graph", lambda entry: decisions.node_graph(entry.done[0])),
-            "Bounds": for_each("bounds", lambda entry: figures.bound_curves(entry.done[0])),
-            "Samples and reconstructions": [p for entry in ranking.entries for p in self.copy_pictures(entry)],
-        }
-        headline = ranking.headline
+    def ranking_page(self, ranking: Ranking) -> None:
+        name, headline = _page_of(ranking), ranking.headline
+        self.pages |= {id(record): name for entry in ranking.entries for record in entry.copies}
         self.page(
             name,
             "ranking.html",
-            title=ranking.title,
+            title=brief_heading(ranking.first),
+            ranking=ranking,
             board=leaderboard(ranking),
-            by_task=leaderboard(ranking, headline.metric, departures=False) if headline else None,
-            galleries=galleries,
-            entries=ranking.entries,
+            by_task={
+                metric: leaderboard(ranking, metric, departures=False)
+                for metric in dict.fromkeys([headline.metric if headline else "", "coverage"])
+                if any(score.metric == metric and score.task != "mean" for score in ranking.scores)
+            },
+            galleries=self.galleries(ranking),
+            terms=glossary.terms_of([ranking]),
         )
+
+    def published_page(self, comparisons: Sequence[Comparison]) -> None:
+        tables = [
+            {
+                "name": name,
+                "title": LAYOUTS[name].title,
+                "progress": max(2 if each.gap is not None else bool(each.values) for each in part),
+                "panels": panels(part),
+                "pictures": self.draw(LAYOUTS[name].title, published_against_ours(part)),
+                "differences": list(self.differences(part)),
+            }
+            for name, part in group(comparisons, lambda comparison: comparison.cell.table).items()
+        ]
+        named = sorted({cell.sequence for cell in all_cells()} & {*sequence_names()})
+        terms = {
+            "Sequences of tasks": {name: f"{load_sequence(name).description}." for name in named},
+            "Scores": glossary.score_terms([cell.our_metric for cell in all_cells()]),
+        }
+        self.page("published.html", "published.html", title="Published against reproduced", tables=tables, terms=terms)
+
+    def differences(self, comparisons: Sequence[Comparison]) -> Iterator[dict[str, Any]]:
+        """The cells that differ, with what is known that could explain it, and their runs."""
+        for name, same in group((c for c in comparisons if c.verdict == "differs"), lambda c: anchor(c.cell)).items():
+            runs = {id(run): run for each in same if each.entry for run in each.entry.done}
+            departures = [f"Our departure: {text}" for run in runs.values() for text in run.departures]
+            remarks = [remark for each in same for remark in each.remarks]
+            yield {
+                "anchor": name,
+                "cells": same,
+                "reasons": list(dict.fromkeys([*errata([each.cell for each in same]), *departures, *remarks])),
+                "runs": [(run, self.pages[key]) for key, run in runs.items()],
+            }
 
     def delete_leftovers(self) -> None:
         stale = set(self.manifest.read_text(encoding="utf-8").splitlines()) - self.written

@@ -7,6 +7,7 @@ from typing import Any
 from bench.errors import BadInput, unknown
 from bench.records import Record
 from bench.records.identity import digest
+from bench.reporting.columns import columns_of
 from bench.reporting.formats import Cell, Table
 from bench.reporting.runs import (
     Ranking,
@@ -20,7 +21,8 @@ from bench.reporting.runs import (
     setting_text,
     views,
 )
-from bench.reporting.table import check_metric, choose_columns, real_rows, score_table
+from bench.reporting.selection import Selection
+from bench.reporting.table import check_metric, score_table, with_real_images
 
 _CHANGE_THE_DATA = ("train_limit", "test_limit", "split")
 
@@ -89,10 +91,10 @@ def _sweep(records: list[Record], setting: str) -> Sweep:
     for runs in group(records, lambda record: setting_text(sweep.value(record))).values():
         sweep.entries += entries(runs, sweep.series)
 
-    def position(record: Record) -> tuple[str, bool, Any]:
+    def position(record: Record) -> tuple[bool, str, bool, Any]:
         value = sweep.value(record)
         numeric = isinstance(value, int | float)
-        return sweep.series(record), not numeric, value if numeric else setting_text(value)
+        return record.ceiling, sweep.series(record), not numeric, value if numeric else setting_text(value)
 
     sweep.entries.sort(key=lambda entry: position(entry.first))
     return sweep
@@ -111,7 +113,9 @@ def all_sweeps(records: Sequence[Record]) -> list[Sweep]:
     ]
 
 
-def sweep_tables(records: Sequence[Record], setting: str, metric: str | None = None) -> list[Table]:
+def sweep_tables(
+    records: Sequence[Record], setting: str, metric: str | None = None, selection: Selection | None = None
+) -> list[Table]:
     check_metric(records, metric)
     name = setting.rpartition(".")[2]
     if any(
@@ -122,19 +126,20 @@ def sweep_tables(records: Sequence[Record], setting: str, metric: str | None = N
     if not found:
         changed = {key for record in records for key in record.settings}
         raise BadInput(f"{unknown('swept setting', setting, changed)} No run here was given `--set {setting}=...`.")
-    return [side_by_side(sweep, metric) for sweep in found]
+    selection = selection or Selection()
+    return [side_by_side(sweep, metric, selection) for sweep in selection.apply(found, metric)]
 
 
-def side_by_side(sweep: Sweep, metric: str | None = None) -> Table:
-    columns = choose_columns(sweep, metric, costs=("components", "parameters", "train_seconds"))
-    real = real_rows(sweep, columns)
-    rows = [*sweep.entries, *real]
-    table = score_table(sweep.title + (f": {metric}" if metric else ""), rows, columns, ranked=False)
-    table.references = len(real)
+def side_by_side(sweep: Sweep, metric: str | None = None, selection: Selection | None = None) -> Table:
+    selection = selection or Selection()
+    usual = columns_of(sweep, metric, costs=("components", "parameters", "train_seconds"))
+    columns = selection.choose(sweep, metric, usual)
+    rows = with_real_images(sweep.entries, sweep, columns)
+    table = score_table(sweep, sweep.title + (f": {metric}" if metric else ""), rows, columns, selection, ranked=False)
     table.header.insert(1, sweep.setting)
     table.label_columns = 2
     for entry, row, fields in zip(rows, table.rows, table.data, strict=True):
-        value = "" if [entry] == real else sweep.value(entry.first)
+        value = "" if [entry] == sweep.real else sweep.value(entry.first)
         number = value if isinstance(value, int | float) else None
         row.insert(1, Cell(setting_text(value), number))
         fields |= {"swept": sweep.setting, "swept_value": setting_text(value) if number is None else number}

@@ -1,43 +1,43 @@
 """The comparison table: one ranking for each set of conditions."""
 
-from collections import Counter
 from collections.abc import Iterable, Sequence
 from itertools import takewhile
-from typing import Any, NamedTuple
+from typing import Any
 
 from rich import filesize
 
 from bench.errors import BadInput, unknown
-from bench.evaluation.catalogue import COSTS, SCORES, UNRANKED, Direction, declared, usual_columns
+from bench.evaluation.catalogue import UNRANKED
 from bench.records import Record
 from bench.reporting import seeds
+from bench.reporting.columns import Column, columns_of
 from bench.reporting.formats import Cell, Table, write
-from bench.reporting.notes import UNVERIFIED, departure_notes, is_unverified, table_notes, unverified
-from bench.reporting.runs import Entry, Measure, Ranking, RealImages, assignments, overrides, rankings
+from bench.reporting.notes import (
+    UNVERIFIED,
+    common_seeds,
+    departure_notes,
+    is_unverified,
+    lead_note,
+    table_notes,
+    unverified,
+)
+from bench.reporting.runs import REAL, Entry, Ranking, RealImages, assignments, overrides, rankings
+from bench.reporting.selection import Selection
 
 GAP = "-"
-_COST_HEADINGS = {"stored_bytes": "stored", "train_seconds": "train (s)"}
 
 
-class Column(NamedTuple):
-    name: str
-    key: str
-    """Its name in CSV, which has no notes to give the basis in."""
-    score: Measure
-    direction: Direction
-    spread: bool = True
-
-    @property
-    def heading(self) -> str:
-        return (
-            self.name + declared(self.score.metric).arrow if self.spread else _COST_HEADINGS.get(self.name, self.name)
-        )
-
-
-def render(records: list[Record], format: str = "terminal", metric: str | None = None, departures: bool = True) -> str:
+def render(
+    records: list[Record],
+    format: str = "terminal",
+    metric: str | None = None,
+    departures: bool = True,
+    selection: Selection | None = None,
+) -> str:
     """Every ranking among the records. With `metric`, that one task by task in place of the usual means."""
     check_metric(records, metric)
-    return write([leaderboard(ranking, metric, departures) for ranking in rankings(records)], format)
+    chosen = (selection := selection or Selection()).apply(rankings(records), metric)
+    return write([leaderboard(ranking, metric, departures, selection) for ranking in chosen], format)
 
 
 def check_metric(records: Iterable[Record], metric: str | None) -> None:
@@ -48,19 +48,32 @@ def check_metric(records: Iterable[Record], metric: str | None) -> None:
         raise BadInput(f"{unknown('metric', metric, measured)} These runs did not measure it.")
 
 
-def leaderboard(ranking: Ranking, metric: str | None = None, departures: bool = True) -> Table:
-    columns = choose_columns(ranking, metric)
-    lead = next(iter(ranking.overall(metric)), None) if metric else ranking.headline
+def leaderboard(
+    ranking: Ranking, metric: str | None = None, departures: bool = True, selection: Selection | None = None
+) -> Table:
+    selection = selection or Selection()
+    columns = selection.choose(ranking, metric, columns_of(ranking, metric))
+    headline = next(iter(ranking.overall(metric)), None) if metric else ranking.headline
+    ranked = [column for column in columns if column.direction]
+    lead = next((column for column in ranked if column.score == headline), ranked[0] if ranked else None)
 
     def standing(entry: Entry) -> tuple[bool, bool, float]:
-        values = entry.scores.get(lead) if lead else None
-        if not lead or not values:
+        if not lead or lead.score not in entry.scores:
             return entry.first.ceiling, True, 0
-        return entry.first.ceiling, False, -declared(lead.metric).direction * seeds.mean(values)
+        return entry.first.ceiling, False, -lead.direction * seeds.mean(entry.scores[lead.score])
 
-    title = f"{ranking.title}: {metric}" if metric else ranking.title
     ordered = sorted(ranking.entries, key=standing)
-    table = score_table(title, [*ordered, *real_rows(ranking, columns)], columns, ranked=True)
+    title = f"{ranking.title}: {ranking.name(metric)}" if metric else ranking.title
+    rows = with_real_images(ranking.entries if selection.methods else ordered, ranking, columns)
+    table = score_table(ranking, title, rows, columns, selection, ranked=True)
+    rivals = [entry for entry in ordered if entry.is_ranked and lead and lead.score in entry.scores]
+    if lead and len(rivals) > 1:
+        best, second = rivals[:2]
+        gaps = seeds.gaps(best.scores[lead.score], second.scores[lead.score], lead.direction)
+        table.notes.insert(1, lead_note(best, second, lead, gaps))
+        if gaps:
+            fields = {"lead": seeds.mean(gaps), "lead_ci95": seeds.half_interval(gaps), "lead_n": len(gaps)}
+            table.data[rows.index(best)] |= fields | {"lead_in": lead.key, "lead_over": second.label}
     if metric and not any(score.metric == metric for score in ranking.scores):
         table.notes.append(f"None of these runs measured {metric}.")
     if departures:
@@ -68,40 +81,23 @@ def leaderboard(ranking: Ranking, metric: str | None = None, departures: bool = 
     return table
 
 
-def choose_columns(ranking: Ranking, metric: str | None, costs: Sequence[str] = ()) -> list[Column]:
-    if metric is None:
-        quality = ranking.overall(*usual_columns(SCORES))
-    else:
-        by_task = [score for score in ranking.scores if score.metric == metric and score.task not in ("mean", "all")]
-        quality = by_task + ranking.overall(metric)
-    versions, namesakes = Counter(score[:2] for score in quality), Counter(score[:4] for score in quality)
-    sample_bases = {score[2:5] for score in quality if score.extractor}
-
-    def column(score: Measure) -> Column:
-        stem = score.task if metric and score.task != "all" else score.metric
-        twins = [other for other in quality if other[:4] == score[:4]] if namesakes[score[:4]] > 1 else []
-        parts = [
-            score.basis,
-            f"weights {score.weights or 'unknown'}" * any(twin.weights != score.weights for twin in twins),
-            f"in {score.fall_in}" * any(twin.fall_in != score.fall_in for twin in twins),
-        ]
-        full, is_alone = f"{stem} ({', '.join(filter(None, parts))})", versions[score[:2]] == 1
-        name = stem if is_alone and (not score.extractor or len(sample_bases) == 1) else full
-        return Column(name, full if score.extractor else name, score, declared(score.metric).direction)
-
-    return [*map(column, quality)] + [
-        Column(score.metric, score.metric, score, UNRANKED, spread=False)
-        for score in ranking.overall(*costs or usual_columns(COSTS))
-        if score.metric != metric
-    ]
+def with_real_images(entries: Sequence[Entry], ranking: Ranking, columns: Sequence[Column]) -> list[Entry]:
+    return [*entries, *(real for real in ranking.real if any(column.score in real.scores for column in columns))]
 
 
-def real_rows(ranking: Ranking, columns: Sequence[Column]) -> list[RealImages]:
-    return [real for real in ranking.real if any(column.score in real.scores for column in columns)]
-
-
-def score_table(title: str, entries: Sequence[Entry], columns: Sequence[Column], ranked: bool) -> Table:
-    rows = [[Cell(entry.label), _seed_cell(entry)] for entry in entries]
+def score_table(
+    ranking: Ranking,
+    title: str,
+    entries: Sequence[Entry],
+    columns: Sequence[Column],
+    selection: Selection,
+    ranked: bool,
+) -> Table:
+    header, rows = [ranking.name("method")], [[Cell(entry.label)] for entry in entries]
+    counts = [_seed_cell(entry) for entry in entries]
+    # Where every row has the same seeds, a note gives their number.
+    if not selection.columns or "seeds" in map(str.lower, selection.columns) or not common_seeds(entries):
+        header, rows = [*header, ranking.name("seeds")], [[*row, n] for row, n in zip(rows, counts, strict=True)]
     data = [_identity(title, entry) for entry in entries]
     for column in columns:
         rivals = [entry.scores.get(column.score, {}) if entry.is_ranked else {} for entry in entries]
@@ -113,10 +109,9 @@ def score_table(title: str, entries: Sequence[Entry], columns: Sequence[Column],
             else:
                 is_unknown = not column.spread and entry.first.outside and not isinstance(entry, RealImages)
                 row.append(Cell("unknown" if is_unknown else GAP))
-    header = ["method", "seeds", *(column.heading for column in columns)]
-    notes = table_notes(entries, [column.score for column in columns])
+    header += [column.heading for column in columns]
     references = len(list(takewhile(lambda entry: not entry.is_ranked, reversed(entries))))
-    return Table(title, header, rows, notes, data, references=references)
+    return Table(title, header, rows, table_notes(entries, columns), data, references=references)
 
 
 def _seed_cell(entry: Entry) -> Cell:
@@ -128,16 +123,16 @@ def _seed_cell(entry: Entry) -> Cell:
 
 def _score_cell(values: seeds.BySeed, column: Column, entry: Entry, mark: seeds.Mark) -> Cell:
     score, mean = column.score, seeds.mean(values)
-    text = seeds.describe(values, score.spec) if column.spread else _cost_text(score.metric, mean)
+    text = seeds.describe(values, column.spec) if column.spread else _cost_text(column, mean)
     if not isinstance(entry, RealImages):
         text += f" (n={len(values)})" * (len(values) != len(entry.done)) + UNVERIFIED * is_unverified(entry, score)
     return Cell(text, mean, mark)
 
 
-def _cost_text(metric: str, value: float) -> str:
-    if metric == "stored_bytes":
-        return filesize.decimal(round(value))
-    return format(value, declared(metric).spec)
+def _cost_text(column: Column, value: float) -> str:
+    if column.score.metric == "stored_bytes":
+        return filesize.decimal(round(value), precision=1 if column.digits is None else column.digits)
+    return format(value, column.spec)
 
 
 def _identity(title: str, entry: Entry) -> dict[str, Any]:
@@ -149,9 +144,10 @@ def _identity(title: str, entry: Entry) -> dict[str, Any]:
         "substituted": assignments(record.substituted, ";"),
     }
     if isinstance(entry, RealImages):
-        return shared | {"method": entry.label}
+        return shared | {"method": REAL, "label": entry.label}
     return shared | {
         "method": record.method,
+        "label": entry.label,
         "settings": assignments(overrides(record), ";"),
         "configuration": record.configuration,
         "ceiling": record.ceiling,
@@ -163,9 +159,7 @@ def _identity(title: str, entry: Entry) -> dict[str, Any]:
 
 
 def _score_fields(values: seeds.BySeed, column: Column, mark: seeds.Mark) -> dict[str, Any]:
-    metric, task = column.score[:2]
-    # A task may be called anything, `seeds` included, so its column also carries the metric's name.
-    name = column.key if column.key.startswith(metric) and task in ("mean", "all") else f"{metric}:{column.key}"
+    name = column.key
     fields: dict[str, Any] = {name: seeds.mean(values)}
     if column.spread:
         fields |= {f"{name}_ci95": seeds.half_interval(values), f"{name}_n": len(values), f"{name}_mark": mark}

@@ -1,24 +1,28 @@
 import re
+from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
+from PIL import Image
 from synthetic_runs import HOSTILE, TASKS, make, sampler, save, with_history, with_samples
 
-from bench.evaluation.grids import save_strip
+from bench.evaluation.grids import save_grid, save_strip
 from bench.records import Decision
+from bench.reporting import figures
 from bench.reporting.figures import bound_curves
-from bench.reporting.figures.comparison import comparison_figures
+from bench.reporting.figures.comparison import paper_figures
 from bench.reporting.figures.decisions import expansion_scores, node_graph
-from bench.reporting.figures.samples import read_grid
-from bench.reporting.runs import find_runs, rankings
+from bench.reporting.figures.samples import final_grid, read_grid
+from bench.reporting.runs import entries, find_runs, load_records, rankings
+from bench.reporting.selection import Selection
 
 
-def drawn(folder, *records):
+def drawn(folder, *records, renames=()):
     runs = find_runs(save(folder, *records))
-    [ranking] = rankings(record for _, record in runs)
-    figures = comparison_figures(ranking, {record.run: place for place, record in runs}, 3.25)
-    return {(kind, name): figure for kind, name, figure in figures}
+    [ranking] = Selection(renames=renames).apply(rankings(record for _, record in runs))
+    found = paper_figures(ranking, {record.run: place for place, record in runs}, 3.25)
+    return {(kind, name): figure for kind, name, figure in found}
 
 
 def lines(figure):
@@ -48,9 +52,9 @@ def test_a_curve_is_the_mean_over_seeds_beside_the_ceiling_and_real_images(of_sa
 
 
 def test_each_extractor_has_its_own_curve(tmp_path):
-    figures = drawn(tmp_path, with_samples(sampler(fid=40), 7, "pixels"))
-    assert lines(figures["curve", "fid (1000, resnet-64)"])["flow"][2] == 42
-    assert lines(figures["curve", "fid (1000, pixels)"])["flow"][2] == 9
+    found = drawn(tmp_path, with_samples(sampler(fid=40), 7, "pixels"))
+    assert lines(found["curve", "fid (1000, resnet-64)"])["flow"][2] == 42
+    assert lines(found["curve", "fid (1000, pixels)"])["flow"][2] == 9
 
 
 def test_coverage_stands_in_for_a_missing_matrix(of_samples):
@@ -76,20 +80,51 @@ def test_a_strip_is_cut_back_into_the_images_that_were_saved(tmp_path):
     assert np.array_equal(read_grid(tmp_path / "samples" / "after-1.png")[0], images.permute(0, 2, 3, 1))
 
 
+@pytest.mark.parametrize(
+    ("name", "rows", "world", "labels"),
+    [
+        ("samples", 2, {}, ["expert 1", "expert 2"]),
+        ("samples", 3, {"classes": 3}, ["class 0", "class 1", "class 2"]),
+        ("reconstructions", 4, {}, ["a", "its copies", "b", "its copies"]),
+    ],
+)
+def test_a_final_grid_says_what_its_rows_are(tmp_path, name, rows, world, labels):
+    record, path = make(tasks=["a", "b", "a"], world={"size": 8, **world}), tmp_path / f"{name}.png"
+    save_grid(path, list(torch.zeros(rows, 12, 1, 8, 8, dtype=torch.uint8)))
+    assert texts(final_grid(entries([record])[0], record, path, 4).axes[0].get_yticklabels()) == labels
+
+
+def test_a_grid_of_format_1_keeps_its_last_row_and_column(tmp_path):
+    images = np.random.default_rng(0).integers(256, size=(3, 12, 8, 8), dtype=np.uint8)
+    framed = np.pad(images, ((0, 0), (0, 0), (1, 1), (1, 1)))
+    Image.fromarray(framed.swapaxes(1, 2).reshape(30, 120)).save(tmp_path / "samples.png")
+    assert np.array_equal(read_grid(tmp_path / "samples.png", 8)[..., 0], images)
+
+
+def test_no_label_is_cut_off(of_samples, tmp_path):
+    mfi = Path(__file__).parents[2] / "results" / "mfi"
+    records = load_records(mfi) if mfi.is_dir() else [with_history(make())]
+    bounds = list(filter(None, map(bound_curves, records)))
+    for figure in [*bounds, of_samples["curve", "fid"], of_samples["forgetting", "flow"], of_samples["samples", ""]]:
+        [png, _] = figures.save(figure, tmp_path / "figure")
+        pixels = np.asarray(Image.open(png).convert("L"))
+        assert pixels[[0, -1]].min() == pixels[:, [0, -1]].min() == 255
+
+
 def test_a_matrix_gives_the_heat_map_and_the_curve_of_the_tasks_learned(tmp_path):
     first, second = (with_history(make(seed=seed)) for seed in (0, 1))
-    figures = drawn(tmp_path, first, second)
+    found = drawn(tmp_path, first, second)
     corner = (first.matrix.rows[5][TASKS[0]] + second.matrix.rows[5][TASKS[0]]) / 2
-    assert texts(figures["forgetting", "degm"].axes[0].texts)[20] == f"{corner:.2f}"
+    assert texts(found["forgetting", "degm"].axes[0].texts)[20] == f"{corner:.2f}"
     learned = [record.matrix.rows[2][task] for record in (first, second) for task in TASKS[:2]]
-    assert lines(figures["curve", "ll"])["degm"][2] == pytest.approx(np.mean(learned))
+    assert lines(found["curve", "ll"])["degm"][2] == pytest.approx(np.mean(learned))
 
 
 def test_one_collapse_does_not_flatten_the_other_heat_maps(tmp_path):
     collapsed = with_history(make("finetune"))
     collapsed.matrix.rows[5][TASKS[0]] = -5000
-    figures = drawn(tmp_path, with_history(make()), collapsed)
-    mild, severe = (figures["forgetting", name].axes[0].images[0] for name in ("degm", "finetune"))
+    found = drawn(tmp_path, with_history(make()), collapsed)
+    mild, severe = (found["forgetting", name].axes[0].images[0] for name in ("degm", "finetune"))
     assert mild.norm(mild.get_array().max()) > 0.25 and mild.norm(100) == severe.norm(100) and mild.colorbar
 
 
@@ -114,6 +149,13 @@ def test_a_run_with_nothing_to_draw_has_no_figure(cli, tmp_path):
     assert [draw(record) for draw in (bound_curves, expansion_scores, node_graph)] == [None] * 3
     status, _, err = cli("figures", save(tmp_path, record), "--out", tmp_path / "figures")
     assert status == 2 and "Nothing to draw" in err
+
+
+def test_scores_and_tasks_take_the_users_names(tmp_path):
+    found = drawn(tmp_path, sampler("a"), sampler("b"), renames=["fid=FID", f"{TASKS[0]}=tops", "real images=Data"])
+    assert found["curve", "fid"].axes[0].get_ylabel() == "FID ↓" and "Data" in lines(found["curve", "fid"])
+    for key in [("samples", ""), ("samples", "a"), ("forgetting", "a")]:
+        assert texts(found[key].axes[0].get_yticklabels()) == ["tops", *TASKS[1:]]
 
 
 def test_the_command_writes_the_chosen_methods_at_column_width(cli, tmp_path):

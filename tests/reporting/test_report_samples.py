@@ -4,7 +4,6 @@ import io
 import pytest
 from synthetic_runs import TASKS, make, sampler, with_samples
 
-from bench.reporting.formats import write
 from bench.reporting.runs import rankings
 from bench.reporting.sweep import sweep_tables
 from bench.reporting.table import leaderboard, render
@@ -44,7 +43,7 @@ def test_a_sweep_has_a_real_row_for_each_set_of_images():
     limited = [sampler(settings={"train_limit": n}, data=dict.fromkeys(TASKS, str(n))) for n in (10, 20)]
     [apart] = sweep_tables(limited, "train_limit")
     assert [row[1].text for row in apart.rows if row[0].text == "real images"] == ["10", "20"]
-    assert write([apart], "csv").count("real images") == 2
+    assert [row["swept_value"] for row in apart.data if row["method"] == "real images"] == [10, 20]
 
 
 def test_the_basis_is_said_once_unless_two_stand_side_by_side():
@@ -74,6 +73,14 @@ def test_sample_forgetting_in_two_units_shares_no_column():
 def test_titles_say_plainly_why_rankings_stand_apart(world, titles):
     records = [sampler("a", world={"variance": 0.5}), sampler("b", world=world)]
     assert {ranking.title for ranking in rankings(records)} == titles
+
+
+def test_own_networks_are_said_once_where_every_method_has_them():
+    own = [sampler(name, own_networks=True) for name in "ab"]
+    cells, notes = board(own)
+    assert list(cells)[:2] == ["a", "b"] and "in place of the sequence's: a, b." in notes
+    cells, notes = board([*own, sampler("c")])
+    assert list(cells)[:3] == ["a (own networks)", "b (own networks)", "c"] and "in place of" not in notes
 
 
 def test_outside_samples_have_unknown_costs_and_may_stop_early():

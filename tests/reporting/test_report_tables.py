@@ -142,7 +142,7 @@ def test_a_narrow_terminal_gets_every_column(monkeypatch):
 def test_names_stay_text():
     records = [make(HOSTILE, sequence=HOSTILE, departures=[HOSTILE]), make("_a_\n\x1b[2J", sequence=HOSTILE)]
     html = MarkdownIt("commonmark").enable(["table", "strikethrough"]).render(render(records, "md"))
-    assert Markup(html).striptags().count(HOSTILE) == 4 and "<i>" not in html and "<em>" not in html
+    assert Markup(html).striptags().count(HOSTILE) == 5 and "<i>" not in html and "<em>" not in html
     assert html.count("<td") == 2 * html.count("<th ")
     assert rows(records)[0]["method"] == "'" + HOSTILE and rows(records)[0]["ll"] == "-230.0"
     assert HOSTILE in render(records) and "\x1b" not in render(records)

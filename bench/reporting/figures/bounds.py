@@ -37,8 +37,11 @@ def bound_curves(records: Record | Sequence[Record], task: str = "all") -> Figur
     title = "; ".join(dict.fromkeys(brief_heading(record) for record, _ in measured))
     title = f"Estimated bounds{'' if task == 'all' else f' for {task}'}; {title}"
     figure = canvas(title, max(2.9 * len(panels), 4.5), 2.3 * len(measured) + 0.7)
-    grid = figure.subplots(len(measured), len(panels), squeeze=False, sharex=True, sharey="col")
-    for column, (name, terms) in zip(grid.T, panels.items(), strict=True):
+    # Each legend has a cell of its own: hung from the axes above, it would push labels out of the figure.
+    cells = figure.add_gridspec(2, 1, height_ratios=[2.3 * len(measured), 0.45])
+    grid = cells[0].subgridspec(len(measured), len(panels)).subplots(squeeze=False, sharex=True, sharey="col")
+    keys = cells[1].subgridspec(1, len(panels)).subplots(squeeze=False)[0]
+    for column, key, (name, terms) in zip(grid.T, keys, panels.items(), strict=True):
         lines = {}
         for axes, (record, curves) in zip(column, measured, strict=True):
             for index, term in enumerate(terms):
@@ -49,9 +52,11 @@ def bound_curves(records: Record | Sequence[Record], task: str = "all") -> Figur
             for boundary in range(1, len(record.tasks)):
                 axes.axvline(boundary, color="0.85", lw=0.8, zorder=0)
             axes.xaxis.set_major_locator(MaxNLocator(integer=True))
+            axes.locator_params("y", nbins=5)  # or the ticks, and so the margins, change after the layout
         column[0].set_title(name)
         column[-1].set_xlabel("tasks learned")
-        column[-1].legend(list(lines.values()), list(lines), loc="upper center", bbox_to_anchor=(0.5, -0.25), ncols=2)
+        key.set_axis_off()
+        key.legend(list(lines.values()), list(lines), loc="center", ncols=2).set_in_layout(False)
     for row, (record, _) in zip(grid, measured, strict=True):
         row[0].set_ylabel(wrapped(f"{method_label(record)}, seed {record.seed}", 1.6))
     return figure

@@ -12,7 +12,7 @@ from matplotlib.figure import Figure
 
 from bench.records import Record
 from bench.reporting.formats import one_line
-from bench.reporting.runs import brief_heading, method_label
+from bench.reporting.runs import Ranking, brief_heading, method_label
 
 _STYLE: dict[Any, Any] = {
     "font.size": 8,
@@ -59,13 +59,17 @@ def canvas(title: str, width: float, height: float) -> Figure:
 def legend_below(figure: Figure, handles: Mapping[str, Artist]) -> None:
     """In as many columns as fit. The figure grows by its height."""
     width, height = figure.get_size_inches()
-    labels = [wrapped(label, width - 0.5) for label in handles]
+    labels = [wrapped(label, width / 2 - 0.3 if len(handles) > 4 else width - 0.5) for label in handles]
     longest = max(len(line) for label in labels for line in label.splitlines())
-    columns = max(1, min(len(labels), int(width / (0.45 + longest * 0.058))))
+    columns = max(1, min(len(labels), int(width / (0.42 + longest * 0.056))))
     legend = figure.legend(
         list(handles.values()), labels, loc="outside lower center", ncols=columns, columnspacing=1, handletextpad=0.5
     )
     figure.set_size_inches(width, height + legend.get_window_extent().height / figure.dpi)
+
+
+def just_learned(ranking: Ranking, record: Record, after_task: int) -> str:
+    return "all at once" if record.ceiling else ranking.name(record.tasks[after_task - 1])
 
 
 def run_title(record: Record) -> str:
@@ -84,5 +88,5 @@ def look(index: int, line: bool = False) -> dict[str, Any]:
 
 
 def name_ticks(axes: Axes, names: Sequence[str], start: int = 0) -> None:
-    labels = [one_line(name) for name in names]
+    labels = [wrapped(name, 1.5) for name in names]
     axes.set_xticks(range(start, start + len(names)), labels, rotation=30, ha="right", rotation_mode="anchor")

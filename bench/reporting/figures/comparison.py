@@ -32,19 +32,23 @@ def comparison_figures(ranking: Ranking, folders: Mapping[str, Path], width: flo
     maps = [found for entry in ranking.entries if (found := task_scores(entry))]
     for each in maps:
         scale = forgetting.shared_scale([other for other in maps if other.metric == each.metric])
-        yield Drawn("forgetting", each.entry.label, forgetting.heat_map(each, scale, width))
-    panels = [panel for entry in ranking.entries if (panel := samples.first_with_strips(entry, folders))]
-    if figure := samples.forgetting_in_samples(panels, width):
+        yield Drawn("forgetting", each.entry.label, forgetting.heat_map(ranking, each, scale, width))
+    for panel in samples.panels_of(ranking, folders):
+        yield Drawn("samples", panel[0].label, samples.samples_after_each_task(ranking, *panel, width))
+
+
+def paper_figures(ranking: Ranking, folders: Mapping[str, Path], width: float) -> Iterator[Drawn]:
+    """Those, and every method's samples in one figure."""
+    yield from comparison_figures(ranking, folders, width)
+    if figure := samples.forgetting_in_samples(ranking, samples.panels_of(ranking, folders), width):
         yield Drawn("samples", "", figure)
-    for panel in panels:
-        yield Drawn("samples", panel[0].label, samples.samples_after_each_task(*panel, width))
 
 
 def write_figures(rankings: Sequence[Ranking], folders: Mapping[str, Path], out: Path, width: float) -> Iterator[Path]:
     """Each figure as `SEQUENCE-BUDGET-KIND-NAME`, in PNG and PDF."""
     stems = file_names([(f"{ranking.first.sequence} {ranking.first.budget}", ranking.title) for ranking in rankings])
     for ranking, stem in zip(rankings, stems, strict=True):
-        drawn = list(comparison_figures(ranking, folders, width))
+        drawn = list(paper_figures(ranking, folders, width))
         names = file_names([(f"{each.kind} {each.name}", each.name) for each in drawn])
         for each, name in zip(drawn, names, strict=True):
             yield from save(each.figure, out / f"{stem}-{name}")

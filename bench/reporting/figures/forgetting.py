@@ -8,12 +8,14 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import NullLocator
 
 from bench.evaluation.catalogue import declared
-from bench.reporting.figures.canvas import canvas, name_ticks, styled, wrapped
+from bench.reporting.figures.canvas import canvas, just_learned, name_ticks, styled, wrapped
 from bench.reporting.history import TaskScores
-from bench.reporting.runs import brief_heading
+from bench.reporting.runs import Ranking, brief_heading
 
 _WIDEST_LINEAR = 5
 """The shades are logarithmic once the worst fall is this many times the median."""
+_MOST_NAMED = 10
+"""More tasks are numbered."""
 
 
 def _falls(scores: TaskScores) -> np.ma.MaskedArray:
@@ -36,11 +38,11 @@ def shared_scale(maps: Sequence[TaskScores]) -> Normalize:
 
 
 @styled
-def heat_map(scores: TaskScores, scale: Normalize, width: float) -> Figure:
+def heat_map(ranking: Ranking, scores: TaskScores, scale: Normalize, width: float) -> Figure:
     """Darker is worse. Coverage has its own scale, from 0 to 1."""
     score, record = declared(scores.metric), scores.entry.first
     basis = f" ({scores.basis})" if scores.basis else ""
-    title = f"{scores.entry.label}: {score.axis_label}{basis}, n={scores.seeds}; {brief_heading(record)}"
+    title = f"{scores.entry.label}: {ranking.axis_label(score.name)}{basis}, n={scores.seeds}; {brief_heading(record)}"
     figure = canvas(title, width, 1.35 + min(0.26 * len(scores.stages), width))
     axes = figure.subplots()
     if scores.metric == "coverage":
@@ -59,8 +61,14 @@ def heat_map(scores: TaskScores, scale: Normalize, width: float) -> Figure:
     for (y, x), text in texts.items() if size >= 3 else ():
         ink = "0.45" if not scores.seen[y, x] else "white" if colours[y, x, 1] < 0.55 else "black"
         axes.text(x, y, text, ha="center", va="center", size=size, color=ink, in_layout=False)
-    name_ticks(axes, scores.tasks)
-    learned = ["all at once" if record.ceiling else wrapped(record.tasks[stage - 1], 1) for stage in scores.stages]
-    axes.set_yticks(range(len(learned)), learned)
-    axes.set(xlabel="test set", ylabel="after learning" if len(learned) > 2 else "")
+    if len(record.tasks) <= _MOST_NAMED:
+        name_ticks(axes, [ranking.name(task) for task in scores.tasks])
+        axes.set_yticks(
+            range(len(scores.stages)), [wrapped(just_learned(ranking, record, s), 1) for s in scores.stages]
+        )
+    else:
+        for axis, places in ((axes.xaxis, range(1, len(scores.tasks) + 1)), (axes.yaxis, scores.stages)):
+            every = len(places) // _MOST_NAMED + 1
+            axis.set_ticks(range(0, len(places), every), [str(place) for place in places[::every]])
+    axes.set(xlabel="test set", ylabel="after learning" if len(scores.stages) > 2 else "")
     return figure

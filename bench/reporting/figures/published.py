@@ -16,7 +16,7 @@ def published_against_ours(comparisons: Sequence[Comparison]) -> Figure | None:
     shown = [(c, c.gap) for c in comparisons if c.gap is not None and c.cell.task in ("mean", "all")]
     if not shown:
         return None
-    figure = canvas(f"{LAYOUTS[shown[0][0].cell.table].title}: ours less published", 6.5, 0.9 + 0.22 * len(shown))
+    figure = canvas(f"{LAYOUTS[shown[0][0].cell.table].title}: ours less published", 5, 0.9 + 0.22 * len(shown))
     axes = figure.subplots()
     axes.axvspan(-1, 1, color="0.88")
     axes.axvline(0, color="0.5", lw=0.8)

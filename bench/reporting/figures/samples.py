@@ -10,23 +10,27 @@ from matplotlib.figure import Figure
 from PIL import Image
 
 from bench.records import Record
-from bench.reporting.figures.canvas import canvas, styled, wrapped
-from bench.reporting.runs import Entry, brief_heading
+from bench.reporting.figures.canvas import canvas, just_learned, styled, wrapped
+from bench.reporting.runs import Entry, Ranking, brief_heading, is_conditional
 
 PADDING = 2
 """Pixels around each image of a saved grid."""
-_IMAGE_INCHES, _LABEL_INCHES = 0.2, 0.85
+_IMAGE_INCHES, _LABEL_INCHES = 0.2, 1.2
 _FEWEST_A_PANEL = 5
 
 Strips = dict[int, np.ndarray]
 """Tasks learned -> images, N x H x W x 3."""
+Panel = tuple[Entry, Record, Strips]
 
 
 def read_grid(path: Path, size: int | None = None) -> np.ndarray:
     """Rows x columns x H x W x 3. Without a size it is one row."""
     with Image.open(path) as picture:
-        pixels = np.asarray(picture.convert("RGB"))[PADDING:, PADDING:]
-    step = min(*pixels.shape[:2], size + PADDING if size else len(pixels))
+        pixels = np.asarray(picture.convert("RGB"))
+    step = size + PADDING if size else len(pixels) - PADDING
+    # Folders of format 1 have half the padding at the edges.
+    edge = PADDING if len(pixels) % step else PADDING // 2
+    pixels = np.pad(pixels[edge:, edge:], ((0, PADDING - edge), (0, PADDING - edge), (0, 0)))
     rows, columns = (length // step for length in pixels.shape[:2])
     tiles = pixels[: rows * step, : columns * step].reshape(rows, step, columns, step, 3).swapaxes(1, 2)
     return tiles[:, :, :-PADDING, :-PADDING]
@@ -35,6 +39,11 @@ def read_grid(path: Path, size: int | None = None) -> np.ndarray:
 def read_strips(folder: Path, record: Record) -> Strips:
     paths = {after: folder / "samples" / f"after-{after}.png" for after in range(1, len(record.tasks) + 1)}
     return {after: read_grid(path)[0] for after, path in paths.items() if path.is_file()}
+
+
+def _room(width: float, labels: Sequence[str]) -> float:
+    """Inches left for the images."""
+    return width - 0.2 - min(0.06 * max(map(len, labels)), _LABEL_INCHES)
 
 
 def _show(axes: Axes, rows: Sequence[np.ndarray | None], count: int, labels: Sequence[str]) -> None:
@@ -46,7 +55,9 @@ def _show(axes: Axes, rows: Sequence[np.ndarray | None], count: int, labels: Seq
         for x, image in enumerate(() if row is None else row[(2 * np.arange(count) + 1) * len(row) // (2 * count)]):
             sheet[y * step : y * step + size, x * step : x * step + size] = image
     axes.imshow(sheet, interpolation="none")
-    axes.set_yticks([y * step + size / 2 for y in range(len(labels))], [wrapped(text, 1.2) for text in labels], size=7)
+    axes.set_yticks(
+        [y * step + size / 2 for y in range(len(labels))], [wrapped(text, _LABEL_INCHES) for text in labels], size=7
+    )
     axes.set_xticks([])
     axes.tick_params(length=0, pad=2)
     axes.spines[:].set_visible(False)
@@ -54,8 +65,8 @@ def _show(axes: Axes, rows: Sequence[np.ndarray | None], count: int, labels: Seq
 
 @styled
 def labelled_grid(title: str, rows: Sequence[np.ndarray], labels: Sequence[str], meaning: str, width: float) -> Figure:
-    count = max(1, min(*map(len, rows), int((width - _LABEL_INCHES) / _IMAGE_INCHES)))
-    figure = canvas(title, width, 0.35 + len(rows) * (width - _LABEL_INCHES) / count)
+    count = max(1, min(*map(len, rows), int(_room(width, labels) / _IMAGE_INCHES)))
+    figure = canvas(title, width, 0.35 + len(rows) * _room(width, labels) / count)
     axes = figure.subplots()
     _show(axes, rows, count, labels)
     axes.set_xlabel(meaning, size=7)
@@ -66,19 +77,20 @@ def _title(entry: Entry, record: Record) -> str:
     return f"{entry.label}, seed {record.seed}; {brief_heading(record)}"
 
 
-def samples_after_each_task(entry: Entry, record: Record, strips: Strips, width: float) -> Figure:
-    labels = ["all at once" if record.ceiling else record.tasks[after - 1] for after in strips]
+def samples_after_each_task(ranking: Ranking, entry: Entry, record: Record, strips: Strips, width: float) -> Figure:
+    labels = [just_learned(ranking, record, after) for after in strips]
     return labelled_grid(
         _title(entry, record), list(strips.values()), labels, "samples after learning each task", width
     )
 
 
 @styled
-def forgetting_in_samples(panels: Sequence[tuple[Entry, Record, Strips]], width: float) -> Figure | None:
+def forgetting_in_samples(ranking: Ranking, panels: Sequence[Panel], width: float) -> Figure | None:
     """A panel for each method, and in each a row for each task just learned."""
     if len(panels) < 2:
         return None
-    record, room = panels[0][1], width - _LABEL_INCHES
+    record, tasks = panels[0][1], [ranking.name(task) for task in ranking.first.tasks]
+    room = _room(width, tasks)
     lines = math.ceil(len(panels) / max(1, int(room / (_FEWEST_A_PANEL * _IMAGE_INCHES + 0.1))))
     abreast = math.ceil(len(panels) / lines)
     inches = room / abreast - 0.08
@@ -91,7 +103,7 @@ def forgetting_in_samples(panels: Sequence[tuple[Entry, Record, Strips]], width:
     for place, ((_, run, strips), name) in enumerate(zip(panels, names, strict=True)):
         axes = figure.add_subplot(lines, abreast, place + 1)
         rows = [strips.get(after) for after in range(1, len(record.tasks) + 1)]
-        _show(axes, rows, count, () if place % abreast else record.tasks)
+        _show(axes, rows, count, () if place % abreast else tasks)
         axes.set_title(name, pad=3)
         if run.ceiling and len(rows) > 2:
             remark = wrapped("trained on all tasks at once", inches)
@@ -99,9 +111,28 @@ def forgetting_in_samples(panels: Sequence[tuple[Entry, Record, Strips]], width:
     return figure
 
 
-def first_with_strips(entry: Entry, folders: Mapping[str, Path]) -> tuple[Entry, Record, Strips] | None:
-    """The lowest finished seed that kept any."""
-    found = (
-        (entry, record, read_strips(folders[record.run], record)) for record in entry.done if record.run in folders
-    )
-    return next((panel for panel in found if panel[2]), None)
+def panels_of(ranking: Ranking, folders: Mapping[str, Path]) -> list[Panel]:
+    """Of each method, the lowest finished seed that kept any strips."""
+    found = (((e, run, read_strips(folders[run.run], run)) for run in e.done) for e in ranking.entries)
+    return [panel for seeds in found if (panel := next((each for each in seeds if each[2]), None))]
+
+
+def final_grid(entry: Entry, record: Record, path: Path, width: float) -> Figure | None:
+    """`samples.png` or `reconstructions.png`. None for any other picture."""
+    if path.stem not in ("samples", "reconstructions") or "size" not in record.world:
+        return None
+    grid = read_grid(path, record.world["size"])
+    count, classes = len(grid), record.world.get("classes")
+    if not grid.size:
+        return None
+    if path.stem == "reconstructions":
+        labels = [label for task in dict.fromkeys(record.tasks) for label in (task, "its copies")]
+        meaning = "test images, each above the final model's copy"
+    elif classes and (is_conditional(record) or count != record.final("components", "all")):
+        labels, meaning = [f"class {label}" for label in range(classes)], "the final model's samples of each class"
+    elif count > 1:
+        labels, meaning = [f"expert {n + 1}" for n in range(count)], "final samples: a row is an expert, not a task"
+    else:
+        labels, meaning = ["the model"], "samples after the last task"
+    labels = labels if len(labels) == count else [f"row {n + 1}" for n in range(count)]
+    return labelled_grid(_title(entry, record), list(grid), labels, meaning, width)

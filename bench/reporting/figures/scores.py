@@ -1,10 +1,13 @@
 """Methods on one plot: against tasks learned, against cost, and along a sweep."""
 
+from collections.abc import Callable
+
 from matplotlib.artist import Artist
+from matplotlib.axis import Axis
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter, LogLocator, MaxNLocator, NullFormatter
 
-from bench.evaluation.catalogue import declared
+from bench.evaluation.catalogue import LOWER, declared
 from bench.reporting import seeds
 from bench.reporting.figures.canvas import canvas, legend_below, look, styled
 from bench.reporting.formats import one_line
@@ -20,6 +23,15 @@ def _point(values: seeds.BySeed) -> tuple[float, float]:
 def _costs(ranking: Ranking, *metrics: str) -> list[Measure]:
     """With training time, where the times compare."""
     return ranking.overall(*metrics, *["train_seconds"] * (not unequal_times(ranking.entries)))
+
+
+def _spread_out(axis: Axis, low: float, high: float, set_scale: Callable[[str], None]) -> None:
+    """Logarithmic, where one large value would flatten the rest."""
+    if 0 < 10 * low < high:
+        set_scale("log")
+        axis.set_major_locator(LogLocator(subs=(1, 3) if high < 100 * low else (1,)))
+        axis.set_major_formatter("{x:g}")
+        axis.set_minor_formatter(NullFormatter())
 
 
 def _title(ranking: Ranking, entries: list[Entry], score: Measure) -> str:
@@ -44,8 +56,12 @@ def score_curves(ranking: Ranking, score: Measure, width: float) -> Figure | Non
             style = {"color": "0.7", "lw": 3, "zorder": 1}
         if points:
             [handles[entry.label]] = axes.plot(list(points), [seeds.mean(at) for at in points.values()], **style)
+    if declared(score.metric).direction == LOWER:
+        means = [seeds.mean(at) for entry, points in curves if entry in ranking.entries for at in points.values()]
+        if axes.dataLim.ymin > 0:
+            _spread_out(axes.yaxis, min(means), max(means), axes.set_yscale)
     axes.xaxis.set_major_locator(MaxNLocator(integer=True))
-    axes.set(xlabel="tasks learned", ylabel=declared(score.metric).axis_label)
+    axes.set(xlabel="tasks learned", ylabel=ranking.axis_label(score.metric))
     legend_below(figure, handles)
     return figure
 
@@ -64,12 +80,11 @@ def quality_against_cost(ranking: Ranking, width: float) -> Figure | None:
                 spent, score = seeds.mean(entry.scores[cost]), _point(entry.scores[quality])
                 handles[entry.label] = axes.errorbar(spent, *score, **look(index), markersize=5, lw=0.8)[0]
         low, high = axes.dataLim.intervalx
-        if 0 < 10 * low < high:
-            axes.set_xscale("log")
-            axes.xaxis.set_major_locator(LogLocator(subs=(1, 3) if high < 100 * low else (1,)))
-            axes.xaxis.set_minor_formatter(NullFormatter())
+        _spread_out(axes.xaxis, low, high, axes.set_xscale)
         axes.xaxis.set_major_formatter(EngFormatter(sep="") if low >= 1000 else "{x:g}")
-        axes.set(xlabel=cost.metric, ylabel=declared(quality.metric).axis_label if cost is costs[0] else "")
+        axes.set(
+            xlabel=ranking.name(cost.metric), ylabel=ranking.axis_label(quality.metric) if cost is costs[0] else ""
+        )
     legend_below(figure, handles)
     return figure
 
