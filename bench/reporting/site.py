@@ -155,11 +155,19 @@ class _Site:
             "that file out to stay small. Repeat a run's command to draw it."
         )
         found = [
-            Gallery("Scores after each task", "Each is over the tasks learned so far.", drawn["curve"]),
+            Gallery(
+                "Scores after each task",
+                "Over the tasks learned so far, for the methods that were scored then.",
+                drawn["curve"],
+            ),
             Gallery("Samples after each task", "A row is labelled with the task just learned.", drawn["strips"]),
             Gallery("Quality against cost", times and f"Time is left out: these runs {times}.", drawn["cost"]),
             Gallery("Forgetting", "Every task's score after every task. Darker is worse.", drawn["forgetting"]),
-            Gallery("Expansion scores", "The model grows when every score is above the threshold.", drawn["expansion"]),
+            Gallery(
+                "Expansion scores",
+                "Each component's score on a new task, and any threshold for growing.",
+                drawn["expansion"],
+            ),
             Gallery("Graph of nodes", "A specific node reuses the basic nodes, with these weights.", drawn["graph"]),
             Gallery("Bounds", "Estimates, so an inequality can fail.", drawn["bounds"]),
             Gallery("Final samples", "", drawn["samples"]),

@@ -120,6 +120,13 @@ def test_a_matrix_gives_the_heat_map_and_the_curve_of_the_tasks_learned(tmp_path
     assert lines(found["curve", "ll"])["degm"][2] == pytest.approx(np.mean(learned))
 
 
+def test_a_task_that_improves_is_not_shaded_as_forgotten(tmp_path):
+    record = with_history(make())
+    for after, value in enumerate([-230, -220, -225, -210, -214], 1):
+        record.matrix.rows[after][TASKS[0]] = value
+    assert drawn(tmp_path, record)["forgetting", "degm"].axes[0].images[0].get_array()[:, 0].tolist() == [0, 0, 5, 0, 4]
+
+
 def test_one_collapse_does_not_flatten_the_other_heat_maps(tmp_path):
     collapsed = with_history(make("finetune"))
     collapsed.matrix.rows[5][TASKS[0]] = -5000

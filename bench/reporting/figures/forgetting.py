@@ -21,7 +21,7 @@ _MOST_NAMED = 10
 def _falls(scores: TaskScores) -> np.ma.MaskedArray:
     """Tasks differ in difficulty, and unseen ones score far worse, so raw values would hide the forgetting."""
     merit = np.ma.masked_invalid(_learned(scores) * (declared(scores.metric).direction or 1))
-    return merit.max(axis=0) - merit
+    return np.fmax.accumulate(merit.filled(np.nan)) - merit
 
 
 def _learned(scores: TaskScores) -> np.ndarray:
@@ -50,7 +50,7 @@ def heat_map(ranking: Ranking, scores: TaskScores, scale: Normalize, width: floa
     else:
         shades, label = (
             axes.imshow(_falls(scores), cmap="Blues", aspect="auto", norm=scale),
-            "fall from the task's best",
+            "fall from the task's best so far",
         )
     bar = figure.colorbar(shades, location="top", label=label, aspect=35, format="{x:g}")
     bar.minorlocator = NullLocator()
