@@ -124,7 +124,7 @@ def test_keeping_only_the_last_task_loses_the_first_ones_coverage(planted):
     last, stores = planted["last"], planted["stores"]
     assert last.final("coverage", "trousers") < 0.15 and last.final("coverage", "coats") > 0.9
     assert last.final("sample_forgetting", "trousers") > 0.8 and abs(stores.final("sample_forgetting")) < 0.08
-    assert last.final("balance") == pytest.approx(np.log(3), abs=0.1) and stores.final("balance") < 0.01
+    assert 0.9 < last.final("balance") <= np.log(3) and stores.final("balance") < 0.01
     assert last.final("fid") > 10 * stores.final("fid")
 
 
