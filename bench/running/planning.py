@@ -9,6 +9,7 @@ import torch
 
 from bench import data
 from bench.errors import BadInput, Problems, unknown
+from bench.method import Strategy
 from bench.metrics import load_extractor
 from bench.running import registry
 from bench.running.folder_index import FolderIndex
@@ -73,7 +74,7 @@ class Planner:
             return []
         with self.problems.gather():
             budgets.settings_for(self.sequence, self.budget, shared)
-        found = []
+        found, refused = [], []
         for method in self.methods:
             harness = (
                 own[method.name].keys() & HarnessSettings.model_fields.keys() - method.kind.Settings.model_fields.keys()
@@ -93,7 +94,12 @@ class Planner:
                 if not (refusal := setup.refusal()):
                     found.append(setup)
                 elif method.name in self.named:
-                    self.problems.add(f"{method.name} cannot run on {self.sequence.name}: {refusal}.")
+                    refused.append((method, refusal))
+        # A file's strategy meets every backbone, and no sequence suits them all.
+        served = {setup.method.file for setup in found} - {None}
+        for method, refusal in refused:
+            if not (issubclass(method.kind, Strategy) and method.file in served):
+                self.problems.add(f"{method.name} cannot run on {self.sequence.name}: {refusal}.")
         return found
 
     def runs(self) -> list[Run]:

@@ -64,3 +64,9 @@ def test_a_strategy_that_makes_no_new_method_is_refused(mine, body, message):
     mine.write_text(f"from bench.method import Strategy\nclass Mine(Strategy):\n    {body}\n")
     with pytest.raises(BadInput, match=message):
         registry.from_file(mine)
+
+
+def test_her_strategy_leaves_out_the_backbones_that_cannot_take_the_images(mine, tmp_path):
+    mine.write_text("from bench.method import Strategy\nclass Mine(Strategy):\n    name = 'mine'\n")
+    records = toy_tasks.run(toy_tasks.write_sequence(tmp_path, 28, tasks=1), [str(mine)], tmp_path / "runs")
+    assert {(record.method, record.error) for record in records} == {("vae-mine", None), ("autoregressive-mine", None)}
