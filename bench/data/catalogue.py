@@ -201,6 +201,45 @@ DATASETS = {
 }
 
 
+@dataclass(frozen=True)
+class Footprint:
+    download: int
+    """In bytes, as is `unpacked`."""
+    unpacked: int
+    """What stays in the data folder. An archive lies beside it until it has been unpacked."""
+    is_approximate: bool = False
+
+
+_MB = 10**6
+_FOOTPRINTS = {
+    "mnist": Footprint(11_594_722, 11_594_722),
+    "fashion": Footprint(30_878_645, 30_878_645),
+    "caltech": Footprint(872_124, 872_124),
+    "omniglot": Footprint(25 * _MB, 25 * _MB, is_approximate=True),
+    "omniglot-105": Footprint(16 * _MB, 16 * _MB, is_approximate=True),
+    "svhn": Footprint(246_316_178, 246_316_178),
+    "cifar10": Footprint(170_498_071, 186 * _MB, is_approximate=True),
+    "celeba": Footprint(1_443_490_838, 1_500 * _MB, is_approximate=True),
+    "cacd": Footprint(3_500 * _MB, 3_700 * _MB, is_approximate=True),
+    "chairs": Footprint(2_400 * _MB, 2_400 * _MB, is_approximate=True),
+    "cars": Footprint(16_500 * _MB, 17_000 * _MB, is_approximate=True),
+    "zappos": Footprint(300 * _MB, 300 * _MB, is_approximate=True),
+    "cub": Footprint(1_150_585_339, 1_200 * _MB, is_approximate=True),
+}
+_IMAGENET_FOOTPRINTS = {
+    32: Footprint(3_580_435_279, 3_580_435_279),
+    64: Footprint(13_563_932_857, 13_563_932_857),
+}
+_FULL_IMAGENET = Footprint(148_000 * _MB, 147_000 * _MB, is_approximate=True)
+
+
+def footprint(name: str, size: int) -> Footprint:
+    """Of a dataset in `DATASETS`. For ImageNet, of the smallest release that serves a sequence of this size."""
+    if name == "imagenet":
+        return _IMAGENET_FOOTPRINTS.get(max(size, 32), _FULL_IMAGENET)
+    return _FOOTPRINTS[name]
+
+
 def release(dataset: str, size: int) -> str:
     """The catalogue's name for the release of a dataset that a sequence of this size reads."""
     return "omniglot-105" if dataset == "omniglot" and size != 28 else dataset
