@@ -38,6 +38,7 @@ class Score(NamedTuple):
     """Scores that it sums up. Asking for it asks for them."""
     fewest_images: int = 2
     """In the reference of a score of samples."""
+    meaning: str = ""
     column: bool = True
     """False keeps it out of the usual table."""
 
@@ -63,51 +64,69 @@ _samples = partial(
 )
 _neighbours = partial(_samples, scorer="neighbours", fewest_images=6)
 
+# fmt: off
 SCORES = [
-    Score("accuracy", HIGHER, ".2f", "%", "accuracy", (Ability.CLASSIFY,), goes_with=("accuracy",)),
-    _reconstruction("mse", LOWER, ".5f"),
-    _reconstruction("psnr", HIGHER, ".2f", "dB"),
-    _reconstruction("ssim", HIGHER, ".3f"),
-    _reconstruction("rate", UNRANKED, ".1f", "nats"),
-    _reconstruction("paper_mse", LOWER, ".2f", column=False),
-    _reconstruction("paper_psnr", HIGHER, ".2f", "dB", column=False),
-    _reconstruction("paper_psnr_target", HIGHER, ".2f", "dB", column=False),
-    _reconstruction("paper_ssim", HIGHER, ".3f", column=False),
-    _likelihood("ll", HIGHER, ".2f", "nats"),
-    _likelihood("ll_task", HIGHER, ".2f", "nats"),
-    _samples("fid", LOWER, ".1f", scorer="fid"),
-    _samples("kid", LOWER, ".4f", scorer="kid"),
-    _neighbours("precision", HIGHER, ".3f"),
-    _neighbours("recall", HIGHER, ".3f"),
-    _neighbours("density", HIGHER, ".3f"),
-    _neighbours("coverage", HIGHER, ".3f"),
-    _samples("balance", LOWER, ".3f", "nats", scorer="balance", fewest_images=6),
-    _samples("copies", UNRANKED, ".3f", scorer="copies"),
-    _samples("label_accuracy", HIGHER, ".1f", "%", scorer="label_accuracy", needs=(Ability.SAMPLE_CLASS,)),
-    _samples("teacher_fid", LOWER, ".1f", scorer="teacher_fid", needs=(Ability.TEACH,)),
-    _samples("fid_incremental", LOWER, ".1f", scorer="fid_incremental", when="at the end", builds_on=("fid",)),
-    _samples(
-        "sample_forgetting", LOWER, ".3f", scorer="sample_forgetting", when="at the end", builds_on=("fid", "coverage")
-    ),
-    Score("interpolation_mse", LOWER, ".2f", scorer="interpolation", needs=(Ability.LATENTS,)),
-    Score(
-        "forgetting",
-        LOWER,
-        scorer="forgetting",
-        options=("headline", "forgetting_samples"),
-        when="after all tasks or none",
-        goes_with=("accuracy", "mse", "ll"),
-    ),
+    Score("accuracy", HIGHER, ".2f", "%", "accuracy", (Ability.CLASSIFY,), goes_with=("accuracy",),
+        meaning="The share of test images that are classified rightly."),
+    _reconstruction("mse", LOWER, ".5f",
+        meaning="The mean squared error of a reconstructed test image, with pixels on [0, 1]."),
+    _reconstruction("psnr", HIGHER, ".2f", "dB", meaning="The peak signal-to-noise ratio of a reconstruction."),
+    _reconstruction("ssim", HIGHER, ".3f",
+        meaning="The structural similarity of a reconstruction to its image; 1 is perfect."),
+    _reconstruction("rate", UNRANKED, ".1f", "nats",
+        meaning="The information that a reconstruction is given. More lowers any method's error, so it is not ranked."),
+    _reconstruction("paper_mse", LOWER, ".2f", column=False,
+        meaning="The squared error summed over an image, as the papers print it."),
+    _reconstruction("paper_psnr", HIGHER, ".2f", "dB", column=False,
+        meaning="PSNR with its peak taken from the reconstruction, as in D-TS."),
+    _reconstruction("paper_psnr_target", HIGHER, ".2f", "dB", column=False,
+        meaning="PSNR with its peak taken from the test image, as in DEGM."),
+    _reconstruction("paper_ssim", HIGHER, ".3f", column=False, meaning="SSIM by the papers' convention."),
+    _likelihood("ll", HIGHER, ".2f", "nats",
+        meaning="The log-likelihood of a test image, or a lower bound on it. The model is not told the image's task."),
+    _likelihood("ll_task", HIGHER, ".2f", "nats",
+        meaning="The same when a mixture may pick its component for each whole test set, as in the papers."),
+    _samples("fid", LOWER, ".1f", scorer="fid",
+        meaning="The Frechet distance between the features of samples and of test images of the tasks learned."),
+    _samples("kid", LOWER, ".4f", scorer="kid",
+        meaning="A kernel distance between the same features, without the bias that fid has at small counts."),
+    _neighbours("precision", HIGHER, ".3f",
+        meaning="The share of samples that lie near a test image: how real they look."),
+    _neighbours("recall", HIGHER, ".3f",
+        meaning="The share of test images that lie near a sample: how varied the samples are."),
+    _neighbours("density", HIGHER, ".3f",
+        meaning="As precision, but less swayed by outliers. Real images score about 1."),
+    _neighbours("coverage", HIGHER, ".3f",
+        meaning="The share of test images that have a sample among their neighbours. It shows which task is lost."),
+    _samples("balance", LOWER, ".3f", "nats", scorer="balance", fewest_images=6,
+        meaning="How far the tasks' shares of the samples are from equal; 0 is equal."),
+    _samples("copies", UNRANKED, ".3f", scorer="copies",
+        meaning="The share of samples that copy a training image. Not ranked."),
+    _samples("label_accuracy", HIGHER, ".1f", "%", scorer="label_accuracy", needs=(Ability.SAMPLE_CLASS,),
+        meaning="How often a classifier agrees with the class that a sample was asked to have."),
+    _samples("teacher_fid", LOWER, ".1f", scorer="teacher_fid", needs=(Ability.TEACH,),
+        meaning="The fid of the generators that a method replays from."),
+    _samples("fid_incremental", LOWER, ".1f", scorer="fid_incremental", when="at the end", builds_on=("fid",),
+        meaning="The mean of fid after each task."),
+    _samples("sample_forgetting", LOWER, ".3f", scorer="sample_forgetting",
+        when="at the end", builds_on=("fid", "coverage"),
+        meaning="How far a task's coverage, or for a conditional model its fid, ends from its best."),
+    Score("interpolation_mse", LOWER, ".2f", scorer="interpolation", needs=(Ability.LATENTS,),
+        meaning="The squared error of an image decoded from its latent, mixed with one of another task."),
+    Score("forgetting", LOWER, scorer="forgetting", options=("headline", "forgetting_samples"),
+        when="after all tasks or none", goes_with=("accuracy", "mse", "ll"),
+        meaning="How far each earlier task's ll, mse or accuracy ends from its best, on average."),
 ]
 COSTS = [
-    Score("components", LOWER, ".3g"),
-    Score("parameters", LOWER, ",.0f"),
-    Score("student_parameters", LOWER, ",.0f", column=False),
-    Score("stored_bytes", LOWER, ",.0f"),
-    Score("steps", LOWER, ",.0f"),
-    Score("train_seconds", LOWER, ",.1f"),
-    Score("eval_seconds", LOWER, ",.1f", column=False),
+    Score("components", LOWER, ".3g", meaning="The experts or nodes that the model has grown."),
+    Score("parameters", LOWER, ",.0f", meaning="The weights of every network that the method keeps."),
+    Score("student_parameters", LOWER, ",.0f", column=False, meaning="The weights of the student alone."),
+    Score("stored_bytes", LOWER, ",.0f", meaning="The size of all that the method keeps, stored images included."),
+    Score("steps", LOWER, ",.0f", meaning="Training steps over all tasks."),
+    Score("train_seconds", LOWER, ",.1f", meaning="Training time, without scoring."),
+    Score("eval_seconds", LOWER, ",.1f", column=False, meaning="Scoring time."),
 ]
+# fmt: on
 _BY_NAME = {score.name: score for score in [*SCORES, *COSTS]}
 
 

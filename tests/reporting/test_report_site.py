@@ -7,8 +7,8 @@ import pytest
 from synthetic_runs import HOSTILE, make, sampler, save, save_grid, with_history
 
 from bench.errors import BadInput
-from bench.evaluation.catalogue import COSTS, SCORES, usual_columns
-from bench.reporting.glossary import BUDGETS, MEANINGS
+from bench.evaluation.catalogue import COSTS, SCORES
+from bench.reporting.glossary import BUDGETS
 from bench.reporting.runs import find_runs
 from bench.reporting.site import build_site
 from bench.spec import budgets
@@ -178,9 +178,7 @@ def test_pages_explain_their_names_and_what_they_leave_out(visit):
 
 
 def test_every_budget_and_cost_has_a_meaning():
-    assert {*BUDGETS} == {*budgets.BUDGETS} and {*usual_columns(COSTS)} <= {*MEANINGS} <= {
-        s.name for s in SCORES + COSTS
-    }
+    assert {*BUDGETS} == {*budgets.BUDGETS} and all(score.meaning for score in [*SCORES, *COSTS])
 
 
 @pytest.mark.parametrize("theme", ["dark", "light"])
