@@ -7,7 +7,7 @@ from pydantic import NonNegativeFloat, PositiveInt
 from torch import Tensor
 
 from bench.baselines.ewc import consolidate, elastic_penalty, flat
-from bench.method import Batch, Examples, Lesson, Settings, Strategy, TrainSet, World
+from bench.method import Batch, Examples, Lesson, Loss, Settings, Strategy, TrainSet, World, add_terms, summed
 
 
 class EwcSettings(Settings):
@@ -16,7 +16,7 @@ class EwcSettings(Settings):
     fisher_images: PositiveInt = 256
 
 
-def empirical_fisher(loss: Callable[[Batch], Tensor], weights: Sequence[Tensor], examples: Examples) -> Tensor:
+def empirical_fisher(loss: Callable[[Batch], Loss], weights: Sequence[Tensor], examples: Examples) -> Tensor:
     """The mean over images of the squared gradient of each one's loss."""
     total, learning = torch.zeros_like(flat(weights)), [weight.requires_grad for weight in weights]
     last_step = torch.ones((), dtype=torch.long, device=total.device)
@@ -25,7 +25,7 @@ def empirical_fisher(loss: Callable[[Batch], Tensor], weights: Sequence[Tensor],
     for row in range(len(examples.images)):
         labels = None if examples.labels is None else examples.labels[row, None]
         with torch.enable_grad():
-            value = loss(Batch(examples.images[row, None], labels, None, last_step, 1))
+            value = summed(loss(Batch(examples.images[row, None], labels, None, last_step, 1)))
             total += flat(torch.autograd.grad(value, weights, materialize_grads=True)).detach().square()
     for weight, learns in zip(weights, learning, strict=True):
         weight.requires_grad_(learns)
@@ -52,11 +52,13 @@ class Ewc(Strategy[EwcSettings]):
             self.fisher, self.centre = torch.zeros_like(flat(self.weights)), flat(self.weights)
         return lesson
 
-    def loss(self, batch: Batch) -> Tensor:
-        loss = super().loss(batch)
+    def loss_terms(self, batch: Batch) -> Loss:
+        loss = super().loss_terms(batch)
         if not self.tasks_done:
             return loss
-        return loss + elastic_penalty(self.settings.strength, self.fisher, self.centre, flat(self.weights))
+        return add_terms(
+            loss, ewc=elastic_penalty(self.settings.strength, self.fisher, self.centre, flat(self.weights))
+        )
 
     def end_task(self, train: TrainSet) -> None:
         super().end_task(train)

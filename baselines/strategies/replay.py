@@ -4,9 +4,8 @@ import copy
 
 import torch
 from pydantic import PositiveInt
-from torch import Tensor
 
-from bench.method import BLOCK, Backbone, Batch, Examples, Lesson, Settings, Strategy, TrainSet
+from bench.method import BLOCK, Backbone, Batch, Examples, Lesson, Loss, Settings, Strategy, TrainSet
 
 ROWS_AN_IMAGE = 16
 
@@ -57,9 +56,9 @@ class Distil(Replay):
         self.teachers = (copy.deepcopy(self.backbone).requires_grad_(False),) if self.tasks_done else ()
         return super().begin_task(train)
 
-    def loss(self, batch: Batch) -> Tensor:
+    def loss_terms(self, batch: Batch) -> Loss:
         if not self.teachers or batch.codes is None:
-            return super().loss(batch)
+            return super().loss_terms(batch)
         return self.backbone.distillation_loss(batch, self.teachers[0], batch.codes >= 0)
 
     def end_task(self, train: TrainSet) -> None:

@@ -15,6 +15,7 @@ from torch.overrides import TorchFunctionMode
 from bench import compilation
 from bench.checking.trial import Trial
 from bench.checking.verdict import Needless, Remark
+from bench.method import summed
 from bench.training.checkpoint import tensors_of
 from bench.training.feed import TaskImages
 from bench.training.sharing import Work
@@ -40,7 +41,7 @@ def check_compilation(trial: Trial) -> str:
                 torch.compiler.reset()
                 loss = torch.compile(phase.loss, backend="aot_eager", fullgraph=True, dynamic=False)(batch)
                 if learning := [each for each in optimiser.parameters if each.requires_grad and not is_lazy(each)]:
-                    torch.autograd.grad(loss, learning, allow_unused=True)
+                    torch.autograd.grad(summed(loss), learning, allow_unused=True)
         except Exception as error:
             reason = compilation.failure(error) or str(error).strip().partition("\n")[0]
             where = "".join(traceback.format_list(getattr(error, "real_stack", None) or [])[-1:])
@@ -57,8 +58,7 @@ def check_capture(trial: Trial) -> str:
         replace(phase, after_step=phase.after_step and watch.around(phase.after_step)) for phase in stepper.phases
     ]
     for optimiser in stepper.optimisers:
-        if schedule := optimiser.asked.schedule:
-            optimiser.asked = replace(optimiser.asked, schedule=watch.around(schedule))
+        optimiser.schedule = optimiser.schedule and watch.around(optimiser.schedule)
     before, traces = tensors_of(stepper.method), []
     for _ in range(STEPS):
         stepper.advance(1)

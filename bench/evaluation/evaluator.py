@@ -29,8 +29,8 @@ from bench.records import Measurement, Record, Scoring
 from bench.spec.settings import HarnessSettings
 from bench.training import checkpoint
 from bench.training.checkpoint import MODEL_FILE, Position, kept_model
+from bench.training.losses import Diverged
 from bench.training.sharing import Work
-from bench.training.stepper import Diverged
 
 SCORES_FILE = "scores.safetensors"
 MOST_DRIFT = 0.05

@@ -11,11 +11,14 @@ from bench.method.lesson import (
     Batch,
     Examples,
     Lesson,
+    Loss,
     Phase,
     TrainSet,
+    add_terms,
     draw_in_blocks,
     equal_shares,
     mean_in_blocks,
+    summed,
 )
 from bench.method.one_vae import OneVae
 from bench.method.strategy import Strategy
@@ -43,6 +46,7 @@ __all__ = [
     "GaussianComponent",
     "LabelledStudent",
     "Lesson",
+    "Loss",
     "Method",
     "Networks",
     "OneClassifier",
@@ -59,6 +63,7 @@ __all__ = [
     "Vae",
     "VaeSettings",
     "World",
+    "add_terms",
     "class_loss",
     "critic_loss",
     "critic_phase",
@@ -71,5 +76,6 @@ __all__ = [
     "log_mean_exp",
     "mean_in_blocks",
     "standard_log_density",
+    "summed",
     "widen",
 ]

@@ -1,13 +1,20 @@
 """What passes between a method and the training loop."""
 
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field
+import operator
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass, field
+from functools import reduce
 from typing import NamedTuple, Protocol
 
 import torch
 from torch import Tensor, nn
 
+from bench.errors import BadInput
+
 BLOCK = 100
+
+Loss = Tensor | Mapping[str, Tensor]
+"""A scalar, or named scalars whose sum is minimised. Each name gets a curve."""
 
 
 class Examples(NamedTuple):
@@ -81,20 +88,47 @@ class Adam:
 
 @dataclass(frozen=True)
 class Phase:
-    """One optimiser step on each batch. Gradients reach only those of its `parameters` that are not frozen."""
+    """One optimiser step on a batch. Gradients reach only those of its `parameters` that are not frozen."""
 
     name: str
     parameters: Iterable[nn.Parameter]
-    loss: Callable[[Batch], Tensor]
+    loss: Callable[[Batch], Loss]
     adam: Adam = field(default_factory=Adam)
     after_step: Callable[[Batch], object] | None = None
     """Runs without gradients: weight averaging, counters. It may read `grad`, and changes tensors in place."""
     compile: bool = True
     """False for a loss that torch.compile cannot differentiate, such as a gradient penalty."""
+    _: KW_ONLY
+    optimiser: torch.optim.Optimizer | None = None
+    """In place of `adam`: a new one, on the same parameters."""
+    clip_norm: float | None = None
+    schedule: Callable[[Tensor], Tensor | float] | None = None
+    """These two are as in `Adam`, for any optimiser."""
+    every: int = 1
+    """It steps on batches 0, `every`, 2 * `every` and so on of a task, and sits the others out."""
 
     def __post_init__(self) -> None:
+        if not isinstance(self.adam, Adam) or not isinstance(self.optimiser, torch.optim.Optimizer | None):
+            raise BadInput(
+                f"The {self.name} phase takes adam=bench.method.Adam(...), or a torch optimiser by keyword, "
+                "as in optimiser=torch.optim.SGD(parameters, lr=0.01)."
+            )
+        if self.optimiser and self.adam != Adam():
+            raise BadInput(f"The {self.name} phase has both `adam` and `optimiser`. Drop one.")
+        if not isinstance(self.every, int) or self.every < 1:
+            raise BadInput(f"The {self.name} phase has every={self.every!r}. Give a whole number from 1.")
         # A generator would be empty the second time that this phase is used.
         object.__setattr__(self, "parameters", list(self.parameters))
+
+
+def summed(loss: Loss) -> Tensor:
+    return reduce(operator.add, loss.values()) if isinstance(loss, Mapping) else loss
+
+
+def add_terms(loss: Loss, **terms: Tensor) -> dict[str, Tensor]:
+    """A loss that had no names becomes the term `loss`. Terms of one name are added up."""
+    named = dict(loss) if isinstance(loss, Mapping) else {"loss": loss}
+    return named | {name: named[name] + value if name in named else value for name, value in terms.items()}
 
 
 def equal_shares(sources: Sequence[Callable[[int], Examples]], count: int) -> Examples:

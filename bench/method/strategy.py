@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from bench.method.backbone import Backbone
 from bench.method.base import Method, S
 from bench.method.component import Component
-from bench.method.lesson import Batch, Examples, Lesson, Phase, TrainSet
+from bench.method.lesson import Batch, Examples, Lesson, Loss, Phase, TrainSet, summed
 from bench.spec.abilities import Ability
 from bench.spec.world import World
 
@@ -69,16 +69,21 @@ class Strategy(Method[S]):
         self.backbone.tasks_done = int(self.backbone.tasks_learned)
         return Lesson(epochs=(self.backbone.begin_task(train) or Lesson()).epochs)
 
-    def loss(self, batch: Batch) -> Tensor:
-        """The generator's, on what `student_batch` gave."""
+    def loss_terms(self, batch: Batch) -> Loss:
+        """The generator's loss on what `student_batch` gave. Override it, with `add_terms`, to keep a curve of each."""
         return self.backbone.loss(batch)
 
+    def loss(self, batch: Batch) -> Tensor:
+        """One number, whatever the backbone returns, so that an override can compute with it."""
+        return summed(self.loss_terms(batch))
+
     def phases(self) -> list[Phase]:
-        def fed(loss: Callable[[Batch], Tensor]) -> Callable[[Batch], Tensor]:
+        def fed(loss: Callable[[Batch], Loss]) -> Callable[[Batch], Loss]:
             return lambda batch: loss(Batch(*self.student_batch(batch), batch.step, batch.steps))
 
         *others, last = self.backbone.phases()
-        return [replace(phase, loss=fed(phase.loss)) for phase in (*others, replace(last, loss=self.loss))]
+        last = replace(last, loss=self.loss_terms if type(self).loss is Strategy.loss else self.loss)
+        return [replace(phase, loss=fed(phase.loss)) for phase in (*others, last)]
 
     def end_task(self, train: TrainSet) -> None:
         self.backbone.end_task(train)

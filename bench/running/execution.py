@@ -30,8 +30,9 @@ from bench.running.tensorboard import Curves
 from bench.running.verification import unverified
 from bench.spec.run_spec import SPEC_FILE
 from bench.training.checkpoint import MODEL_FILE, checksum_of, damaged, kept_model
+from bench.training.losses import Diverged
 from bench.training.sharing import Work
-from bench.training.stepper import Diverged, Engine
+from bench.training.stepper import Engine
 from bench.training.trainer import Observer, Trainer
 
 TRAINING_SHARE = 0.9

@@ -17,6 +17,7 @@ from torch.nn.parameter import is_lazy
 from bench.errors import BadInput
 from bench.files import replacing
 from bench.records import Decision
+from bench.records.curves import LossCurves
 
 FORMAT = 1
 MODEL_FILE = "model.safetensors"
@@ -37,6 +38,7 @@ class Position(BaseModel):
     total_steps: int = 0
     seconds: float = 0
     notes: dict[str, Any] = {}
+    curves: LossCurves = LossCurves()
     frozen: list[str] | None = None
     """The parameters that the method froze. The first release did not say."""
     in_eval: list[str] | None = None

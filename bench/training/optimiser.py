@@ -1,26 +1,57 @@
-"""Fused Adam whose whole state is device tensors, so that it can be captured, checkpointed and rolled back."""
+"""What moves a phase's parameters, and the usual case of it: fused Adam."""
 
-from collections.abc import Sequence
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from typing import ClassVar
 
 import torch
 from torch import Tensor, nn
 from torch.nn.parameter import is_lazy
 from torch.optim.adam import adam
 
-from bench.method import Adam, Batch, World
+from bench.method import Batch, Phase, World
 
 
-class Optimiser:
+class Optimiser(ABC):
     """As in torch.optim, a parameter that is frozen or gets no gradient sits the step out."""
 
-    def __init__(self, parameters: Sequence[nn.Parameter], asked: Adam, world: World) -> None:
-        self.parameters: list[Tensor] = list(parameters)
-        self.asked = asked
+    kind: ClassVar[str]
+    """Begins the names of its tensors in a checkpoint."""
+
+    def __init__(self, phase: Phase) -> None:
+        self.parameters: list[Tensor] = list(dict.fromkeys(phase.parameters))
+        self.clip_norm = phase.clip_norm or phase.adam.clip_norm
+        self.schedule = phase.schedule or phase.adam.schedule
+        self.schedules_on_host = False
+        """The schedule has returned a Python number, which a captured graph would keep for ever."""
+
+    @property
+    def means(self) -> list[Tensor]:
+        """Of recent gradients, where it is known to keep them."""
+        return []
+
+    @abstractmethod
+    def descend(self, loss: Tensor, batch: Batch) -> dict[Tensor, Tensor]:
+        """Takes a step, and returns the gradient of each parameter that took part."""
+
+    @abstractmethod
+    def state(self) -> dict[str, Tensor]: ...
+
+    @abstractmethod
+    def restore(self, saved: Mapping[str, Tensor]) -> None: ...
+
+
+class FusedAdam(Optimiser):
+    """Its whole state is device tensors that change in place, so that a step can be captured."""
+
+    kind = "adam"
+
+    def __init__(self, phase: Phase, world: World) -> None:
+        super().__init__(phase)
+        self.asked = asked = phase.adam
         self.rate = world.learning_rate if asked.learning_rate is None else asked.learning_rate
         self.betas = asked.betas or ((0.5, 0.999) if world.convolutional else (0.9, 0.999))
         self.eps = asked.eps or (1e-8 if world.convolutional else 1e-4)
-        self.schedules_on_host = False
-        """The schedule has returned a Python number, which a captured graph would keep for ever."""
         self._moments: dict[int, tuple[Tensor, Tensor, Tensor]] = {}
         self._allocate()
 
@@ -36,8 +67,11 @@ class Optimiser:
             for kind, value in zip(("mean", "square", "step"), moments, strict=True)
         }
 
+    def restore(self, saved: Mapping[str, Tensor]) -> None:
+        for name, value in self.state().items():
+            value.copy_(saved[name])
+
     def descend(self, loss: Tensor, batch: Batch) -> dict[Tensor, Tensor]:
-        """Takes a step, and returns the gradient of each parameter that took part."""
         self._allocate()
         learning = [index for index in sorted(self._moments) if self.parameters[index].requires_grad]
         found = torch.autograd.grad(loss, [self.parameters[i] for i in learning], allow_unused=True) if learning else ()
@@ -53,8 +87,8 @@ class Optimiser:
             return {}
         means, squares, steps = map(list, zip(*moments, strict=True))
         with torch.no_grad():
-            if self.asked.clip_norm:
-                factor = (self.asked.clip_norm / (nn.utils.get_total_norm(gradients) + 1e-6)).clamp_max(1)
+            if self.clip_norm:
+                factor = (self.clip_norm / (nn.utils.get_total_norm(gradients) + 1e-6)).clamp_max(1)
                 gradients = list(torch._foreach_mul(gradients, factor))
             adam(
                 parameters,
@@ -77,9 +111,9 @@ class Optimiser:
         return dict(zip(parameters, gradients, strict=True))
 
     def _rate_at(self, batch: Batch) -> Tensor | float:
-        if not self.asked.schedule:
+        if not self.schedule:
             return self.rate
-        factor = self.asked.schedule(batch.progress)
+        factor = self.schedule(batch.progress)
         if isinstance(factor, Tensor) and factor.device == batch.step.device:
             return self.rate * factor.float()
         self.schedules_on_host = True

@@ -1,6 +1,6 @@
 """Training steps for one fixed set of phases: eager, compiled or captured, with the same code for each."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
 import torch
@@ -8,13 +8,15 @@ from torch import Tensor
 from torch.nn.parameter import is_lazy
 
 from bench import compilation
-from bench.method import Batch, Method
+from bench.method import Batch, Loss, Method
 from bench.precision import autocast, cuda_math, training_precision
 from bench.training.checkpoint import tensors_of
 from bench.training.feed import Feed
 from bench.training.graphs import CapturedStep, NotCapturable
-from bench.training.optimiser import Optimiser
+from bench.training.losses import LossHistory, Stretch
+from bench.training.optimiser import FusedAdam, Optimiser
 from bench.training.seeds import reseed
+from bench.training.torch_optimiser import TorchOptimiser
 
 COMPILE_PAYS_FROM = {"cpu": 20_000, "cuda": 50_000}
 """Steps with one set of phases."""
@@ -30,10 +32,6 @@ class Engine:
     capture: bool = True
 
 
-class Diverged(ArithmeticError):
-    pass
-
-
 class Stepper:
     def __init__(self, method: Method, feed: Feed, steps: int, seed: int, engine: Engine) -> None:
         self.method, self.feed, self.steps, self.seed, self.engine = method, feed, steps, seed, engine
@@ -41,13 +39,14 @@ class Stepper:
         self.precision = training_precision(engine.precision, self.device, method.world.convolutional)
         self.phases = list(method.phases())
         self.optimisers = [
-            Optimiser(list(dict.fromkeys(phase.parameters)), phase.adam, method.world) for phase in self.phases
+            TorchOptimiser(phase, phase.optimiser) if phase.optimiser else FusedAdam(phase, method.world)
+            for phase in self.phases
         ]
-        self.losses: list[Callable[[Batch], Tensor]] = [phase.loss for phase in self.phases]
+        self.losses: list[Callable[[Batch], Loss]] = [phase.loss for phase in self.phases]
         self.notes = {"precision": self.precision, "compiled": "no", "captured": "no"}
         self.done = self._checked = 0
         self._step = torch.zeros((), dtype=torch.long, device=self.device)
-        self._history = torch.zeros(len(self.phases), steps, device=self.device)
+        self._history = LossHistory(self.phases, steps, self.device)
         self._captured: CapturedStep | None = None
         self._learning: Optimiser | None = None
         self._parameters = list(method.parameters())
@@ -58,8 +57,13 @@ class Stepper:
         """Every tensor that a step changes."""
         state = {f"model.{name}": value for name, value in tensors_of(self.method).items()}
         for index, optimiser in enumerate(self.optimisers):
-            state |= {f"adam.{index}.{name}": value for name, value in optimiser.state().items()}
+            state |= {f"{optimiser.kind}.{index}.{name}": value for name, value in optimiser.state().items()}
         return state
+
+    def restore_optimisers(self, saved: Mapping[str, Tensor]) -> None:
+        for index, optimiser in enumerate(self.optimisers):
+            own = f"{optimiser.kind}.{index}."
+            optimiser.restore({name.removeprefix(own): value for name, value in saved.items() if name.startswith(own)})
 
     def start(self, done: int = 0) -> None:
         """Compiles and captures where that works and pays, leaving the model as it was."""
@@ -88,14 +92,16 @@ class Stepper:
         if any(map(is_lazy, self._parameters)):
             self.notes |= dict.fromkeys(("compiled", "captured"), "no: a lazy layer has not run yet")
             return
-        live = [*self.state().values(), self._step]
-        kept = [value.detach().clone() for value in live]
+        live = {f"model.{name}": value for name, value in tensors_of(self.method).items()}
+        kept = {name: value.detach().clone() for name, value in self.state().items()}
         buffers = [(module._buffers, dict(module._buffers)) for module in self.method.modules()]
 
         @torch.no_grad()
         def roll_back() -> None:
-            for value, before in zip(live, kept, strict=True):
-                value.copy_(before)
+            for name, value in live.items():
+                value.copy_(kept[name])
+            self.restore_optimisers(kept)
+            self._step.fill_(self.done)
             for now, originals in buffers:
                 now.update(originals)
 
@@ -106,6 +112,7 @@ class Stepper:
             if wants_capturing:
                 self._capture(roll_back)
                 roll_back()
+        self._history.forget_from(self.done)
 
     def advance(self, count: int) -> None:
         """Takes steps without waiting for the device."""
@@ -120,7 +127,7 @@ class Stepper:
             with cuda_math(self.precision):
                 for seed in seeds:
                     reseed(seed, self.device)
-                    self._take_step()
+                    self._take_step(seed - self.seed)
         self.done += count
         if self.done >= self.steps:
             self.learn_only(None)
@@ -141,37 +148,36 @@ class Stepper:
 
     def obstacle_to_capture(self, before: dict[str, Tensor]) -> str | None:
         """What the steps since `before` did in Python, which a graph would not repeat."""
+        for phase in self.phases:
+            if phase.optimiser:
+                return f"the {phase.name} phase has an optimiser of its own"
+            if phase.every > 1:
+                return f"the {phase.name} phase sits some batches out"
         if replaced := [name for name, value in tensors_of(self.method).items() if value is not before.get(name)]:
             return f"the step replaces {replaced[0]}. Change it in place"
         if any(optimiser.schedules_on_host for optimiser in self.optimisers):
             return "a schedule returns a Python number. Compute it from its argument with torch's functions"
         return None
 
-    def recent_losses(self) -> dict[str, float]:
-        """Each phase's mean loss since the last call. Raises `Diverged` at the first that is not finite."""
-        recent = self._history[:, self._checked : self.done].cpu()
-        if len(faults := (~recent.T.isfinite()).nonzero()):
-            step, phase = faults[0].tolist()
-            raise Diverged(
-                f"the {self.phases[phase].name} loss is {recent[phase, step]} at step {self._checked + step + 1}"
-            )
-        self._checked = self.done
-        return {phase.name: row.mean().item() for phase, row in zip(self.phases, recent, strict=True) if len(row)}
+    def recent_losses(self) -> list[Stretch]:
+        """Those since the last call. Raises `Diverged` at the first that is not finite."""
+        recent, self._checked = self._history.between(self._checked, self.done), self.done
+        return recent
 
-    def _take_step(self) -> None:
+    def _take_step(self, number: int = 0) -> None:
+        """`number` is `_step`, known without waiting for the device. At 0 every phase is due, as a trial needs."""
         batch = self.feed.batch(self._step, self.steps)
-        for phase, loss_of, optimiser, history in zip(
-            self.phases, self.losses, self.optimisers, self._history, strict=True
-        ):
+        for index, (phase, optimiser) in enumerate(zip(self.phases, self.optimisers, strict=True)):
+            if number % phase.every:
+                continue
             self.learn_only(optimiser)
             with torch.enable_grad():
                 with autocast(self.precision, self.device):
-                    loss = loss_of(batch)
-                if loss.ndim:
-                    raise ValueError(f"The {phase.name} loss has shape {tuple(loss.shape)}; return its mean.")
-                gradients = optimiser.descend(loss, batch)
+                    loss = self.losses[index](batch)
+                total = self._history.total(index, loss)
+                gradients = optimiser.descend(total, batch)
             with torch.no_grad():
-                history.index_copy_(0, self._step.view(1), loss.float().view(1))
+                self._history.note(index, self._step, total, loss)
                 if phase.after_step:
                     self._after_step(phase.after_step, batch, gradients)
         self._step += 1
@@ -201,7 +207,7 @@ class Stepper:
 
         def outcome() -> list[Tensor]:
             moments = [torch.cat([mean.flatten() for mean in each.means]) for each in self.optimisers if each.means]
-            return [self._history[:, self.done : self.done + trial_steps].clone(), *moments]
+            return [self._history.totals[:, self.done : self.done + trial_steps].clone(), *moments]
 
         def step() -> None:
             before = tensors_of(self.method)

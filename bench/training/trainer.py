@@ -11,15 +11,18 @@ from torch import Tensor
 from torch.nn.parameter import is_lazy
 
 from bench.data import Images
+from bench.files import write_text
 from bench.method import Lesson, Method, Plan
 from bench.records import Decision
+from bench.records.curves import CURVES_FILE
 from bench.training import checkpoint
 from bench.training.checkpoint import MODEL_FILE, PROGRESS_FILE, Position
 from bench.training.feed import Feed, TaskImages
+from bench.training.losses import Diverged, means
 from bench.training.modes import Modes
 from bench.training.seeds import derive, reseed
 from bench.training.sharing import Work, queued
-from bench.training.stepper import Diverged, Engine, Stepper
+from bench.training.stepper import Engine, Stepper
 
 T = TypeVar("T")
 
@@ -31,7 +34,7 @@ class Observer:
     """Is told how training goes. Nothing that it does may change the model."""
 
     def progressed(self, task: int, step: int, steps: int, losses: dict[str, float]) -> None:
-        """`task` counts from 1."""
+        """`task` counts from 1. `losses` are means since the last call, by `phase` and by `phase/term`."""
 
     def stops(self, steps: int) -> Sequence[int]:
         """The steps of a task after which to call `stopped`."""
@@ -135,8 +138,9 @@ class Trainer:
             if finished or saving or reviewing or stopping or time.monotonic() - looked > LOOK_EVERY_SECONDS:
                 yield behind
                 losses, looked = stepper.recent_losses(), time.monotonic()
+                position.curves.add(position.tasks_done + 1, position.total_steps - stepper.done, losses)
                 for observer in self.observers:
-                    observer.progressed(position.tasks_done + 1, position.step, feed.steps, losses)
+                    observer.progressed(position.tasks_done + 1, position.step, feed.steps, means(losses))
             if finished or saving or reviewing or stopping:
                 stepper.learn_only(None)
                 self.modes.eval()
@@ -158,15 +162,16 @@ class Trainer:
 
     def _stepper(self, feed: Feed, hold: int, saved: dict[str, Tensor]) -> Stepper:
         position = self.position
+        model = {name.removeprefix("model."): value for name, value in saved.items() if name.startswith("model.")}
         if saved:
-            model = {name.removeprefix("model."): value for name, value in saved.items() if name.startswith("model.")}
             checkpoint.restore(self.method, model)
             self._restore_switches()
         seed = derive(self.seed, "steps", len(position.decisions))
         stepper = self._call("phases", lambda: Stepper(self.method, feed, hold or feed.steps, seed, self.engine))
         if saved:
-            for name, value in stepper.state().items():
-                value.detach().copy_(saved[name])
+            for name, value in checkpoint.tensors_of(self.method).items():
+                value.detach().copy_(model[name])
+            stepper.restore_optimisers(saved)
             self._restore_switches()
         self._shuffle(feed)
         self.modes.train()
@@ -178,6 +183,8 @@ class Trainer:
         position, in_eval = self.position, set(self.modes.in_eval)
         position.frozen = [name for name, parameter in self.method.named_parameters() if not parameter.requires_grad]
         position.in_eval = [name for name, module in self.method.named_modules() if module in in_eval]
+        # First, since steps that the checkpoint has are never taken again.
+        write_text(path.with_name(CURVES_FILE), position.curves.model_dump_json())
         checkpoint.save(path, position, tensors)
 
     def _restore_switches(self) -> None:

@@ -90,6 +90,29 @@ def test_distil_takes_the_replayed_rows_targets_from_a_frozen_teacher_that_it_do
     assert [Distil.suits(backbone) for backbone in (Flow, Gan, VaeBackbone, Autoregressive)] == [True] + [False] * 3
 
 
+class Halves(Mean):
+    def loss(self, batch):
+        half = super().loss(batch) / 2
+        return {"one": half, "other": half}
+
+
+class Pulled(Ewc):
+    def loss(self, batch):
+        return 2 * super().loss(batch) + self.backbone.mean.square().sum()
+
+
+@pytest.mark.parametrize(
+    ("strategy", "terms"), [(Distil, {"one", "other"}), (Ewc, {"one", "other", "ewc"}), (Pulled, set())]
+)
+def test_a_backbones_named_terms_change_no_weight_under_a_strategy(strategy, terms):
+    whole, named = (
+        trainer_of(combine(kind, strategy), GREY.model_copy(update={"epochs": 1})) for kind in (Mean, Halves)
+    )
+    first, second = (learn(trainer, [level(0.2, 128), level(0.9, 128)]).backbone.mean for trainer in (whole, named))
+    assert first.item() == second.item() > 0
+    assert {curve.term for curve in named.position.curves.curves} == {None, *terms}
+
+
 def test_an_ensembles_old_members_stay_as_they_were():
     means = [member.mean.item() for member in taught(Ensemble).members]
     assert means == pytest.approx(LEVELS, abs=0.005)

@@ -11,6 +11,7 @@ import bench
 from bench import BadInput, api
 from bench.evaluation import subject
 from bench.records import read_records
+from bench.records.curves import CURVES_FILE
 from bench.running import folders
 from bench.training import checkpoint
 
@@ -145,7 +146,8 @@ def test_a_damaged_checkpoint_is_named(sequence, tmp_path):
 
 def test_checkpoints_do_not_follow_the_datasets_size(sequence, tmp_path):
     records = [run(sequence, "elbo-gr", tmp_path, {"train_limit": count})[0] for count in (32, 256)]
-    small, large = ((tmp_path / record.run / checkpoint.MODEL_FILE).stat().st_size for record in records)
+    files = [(tmp_path / record.run / checkpoint.MODEL_FILE, tmp_path / record.run / CURVES_FILE) for record in records]
+    small, large = (model.stat().st_size - curves.stat().st_size for model, curves in files)
     assert abs(large - small) < 100
 
 

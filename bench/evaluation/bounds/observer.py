@@ -15,9 +15,9 @@ from bench.evaluation.bounds.losses import loss_of
 from bench.method import Method
 from bench.records import Measurement, Record, write_record
 from bench.training.feed import Feed, TaskImages
+from bench.training.losses import Diverged
 from bench.training.seeds import derive, reseed
 from bench.training.sharing import Work
-from bench.training.stepper import Diverged
 from bench.training.trainer import Observer, Trainer
 
 SAMPLED = ("target_nelbo", "source_nelbo", "lelbo", "lelbo_tasks")
