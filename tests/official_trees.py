@@ -5,9 +5,11 @@
 
 import gzip
 import hashlib
+import io
 import pickle
 import shutil
 import struct
+import zipfile
 import zlib
 from dataclasses import replace
 
@@ -109,7 +111,8 @@ def _write_images(name, root, width, height, pattern, count):
     for i, picture in enumerate(pictures(pattern, count, 4)):
         path = root / pattern.format(i=i, group=i % 3, within=i // 3)
         path.parent.mkdir(parents=True, exist_ok=True)
-        image = Image.fromarray(picture).resize((width, height), Image.Resampling.NEAREST)
+        more = i % 5 if name in ("imagenet", "cub") else 0
+        image = Image.fromarray(picture).resize((width, height + more), Image.Resampling.NEAREST)
         is_disguised_png = name == "imagenet" and i == 0
         image.convert(modes[i % len(modes)], dither=Image.Dither.NONE).save(
             path, "PNG" if is_disguised_png else None, compress_level=1
@@ -138,11 +141,39 @@ def _tell_torchvision(name, checksums, monkeypatch):
         monkeypatch.setattr(CIFAR10, "meta", CIFAR10.meta | {"md5": meta[1]})
 
 
-def build(name, root, monkeypatch, train=80, test=20):
-    """Writes a dataset as it is once unpacked, and makes the loaders take it for the official one.
+def disarmed(download):
+    """With as many addresses, none of which leads anywhere."""
+    return replace(download, urls=("",) * len(download.urls))
 
-    Its downloads are pointed at files in `root`, so no test can reach a real address.
-    """
+
+def pack(folder, name):
+    """Makes the archive in which a built dataset is published."""
+    tops = [path.name for path in folder.iterdir() if path.is_dir()]
+    top = tops[0] if len(tops) == 1 else name.partition(".")[0]
+    form = "zip" if name.endswith(".zip") else "tar" if name.endswith(".tar") else "gztar"
+    return shutil.move(shutil.make_archive(folder / "packed", form, folder, top), folder / name)
+
+
+def downsampled_imagenet(side, folder, monkeypatch, count=200, save=np.savez):
+    """Writes the zips of an .npz release, and returns their paths."""
+    stems = ["Imagenet32_train_npz"] if side == 32 else [f"Imagenet64_train_part{part}_npz" for part in (1, 2)]
+    rows = pictures(f"imagenet{side}", count, side).transpose(0, 3, 1, 2).reshape(count, -1)
+    folder.mkdir(exist_ok=True)
+    for index, share in enumerate(np.array_split(rows, 10)):
+        batch, stem = io.BytesIO(), stems[index * len(stems) // 10]
+        arrays = {"data": share, "labels": labels(len(share)) + 1, "mean": rows.mean(0)}
+        save(batch, **dict(sorted(arrays.items(), reverse=bool(index % 2))))
+        with zipfile.ZipFile(folder / f"{stem}.zip", "a", zipfile.ZIP_DEFLATED) as archive:
+            archive.writestr(f"{stem}/train_data_batch_{index + 1}.npz", batch.getvalue())
+    releases = tuple(
+        replace(each, count=count) if each.side == side else each for each in DATASETS["imagenet"].downsampled
+    )
+    monkeypatch.setitem(DATASETS, "imagenet", replace(DATASETS["imagenet"], downsampled=releases))
+    return [folder / f"{stem}.zip" for stem in stems]
+
+
+def build(name, root, monkeypatch, train=80, test=20):
+    """Writes a dataset as it is once unpacked, and makes the loaders take it for the official one."""
     dataset = DATASETS[name]
     root.mkdir(parents=True)
     if isinstance(dataset.layout, Files):
@@ -162,7 +193,7 @@ def build(name, root, monkeypatch, train=80, test=20):
             (root / "rendered_chairs/all_chair_names.mat").write_bytes(b"MATLAB")
         if name == "cars":
             shutil.copytree(root / "data/image/0", root / "data/part/0")
-    downloads = tuple(replace(wanted, url=(root / wanted.name).as_uri(), md5=None) for wanted in dataset.downloads)
+    downloads = tuple(map(disarmed, dataset.downloads))
     monkeypatch.setitem(DATASETS, name, replace(dataset, layout=layout, downloads=downloads))
     return root
 

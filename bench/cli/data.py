@@ -16,22 +16,24 @@ DataDir = Annotated[
 Names = Annotated[list[str] | None, typer.Argument(help="Datasets, or sequences for all of theirs.")]
 
 
-def _datasets(names: list[str]) -> list[str]:
+def _datasets(names: list[str]) -> dict[str, int]:
+    """Each with the largest size at which a named sequence reads it."""
     from bench.data.catalogue import DATASETS, release
     from bench.spec.sequence import load_sequence, sequence_names
 
     problems, datasets = Problems(), []
     for name in (name for given in names for name in given.split(",") if name):
         if name.lower() in DATASETS:
-            datasets.append(name.lower())
+            datasets.append((name.lower(), 0))
         elif name.lower() in sequence_names() or name.lower().endswith(".toml"):
             with problems.gather():
                 sequence = load_sequence(name)
-                datasets += [release(task.dataset, sequence.size) for task in sequence.tasks if not task.path]
+                size = sequence.size
+                datasets += [(release(task.dataset, size), size) for task in sequence.tasks if not task.path]
         else:
             problems.add(unknown("dataset or sequence", name, [*DATASETS, *sequence_names()]))
     problems.report()
-    return [name for name in dict.fromkeys(datasets) if name in DATASETS]
+    return {name: max(size for each, size in datasets if each == name) for name, _ in datasets if name in DATASETS}
 
 
 @app.command()
@@ -42,15 +44,17 @@ def status(names: Names = None, data_dir: DataDir = None) -> None:
     from bench.data.origins import data_folder, own_datasets
 
     folder = data_folder(data_dir)
-    chosen = _datasets(names) if names else list(DATASETS)
+    chosen = _datasets(names) if names else dict.fromkeys(DATASETS, 0)
     print(f"Data folder: {folder}")
-    for name in chosen:
-        dataset, wrong = DATASETS[name], fault(name, folder / name)
-        print(f"{name:<13} {wrong or 'ready':<8} {dataset.title}, by {dataset.authors}")
+    for name, size in chosen.items():
+        dataset, wrong = DATASETS[name], fault(name, folder / name, size)
+        layout = dataset.installed(folder / name, size)
+        release = f" (the {known} release)" if layout and not wrong and (known := layout.release(folder / name)) else ""
+        print(f"{name:<13} {wrong or 'ready':<8} {dataset.title}, by {dataset.authors}{release}")
         if wrong:
             for line in (
                 f"Terms: {dataset.terms} ({dataset.page})",
-                f"{how_to_get(name)}.",
+                f"{how_to_get(name, size)}.",
                 f"Goes in: {folder / name}",
             ):
                 print(" " * 22, line)
@@ -61,17 +65,23 @@ def status(names: Names = None, data_dir: DataDir = None) -> None:
 
 @app.command()
 def fetch(names: Names = None, data_dir: DataDir = None) -> None:
-    """Download datasets from their official sources, and check them."""
-    from bench.data import install
+    """Download datasets and check them. An interrupted download resumes."""
+    from bench.data import fetching
+    from bench.data.origins import data_folder
 
     if not names:
         raise BadInput("Name what to fetch, such as `bench data fetch s-f`. `bench data status` lists the datasets.")
-    problems, datasets = Problems(), _datasets(names)
+    problems, datasets, folder = Problems(), _datasets(names), data_folder(data_dir)
     if not datasets:
         print("Nothing needs downloading.", file=sys.stderr)
-    for name in datasets:
-        with problems.gather():
-            print(f"{name} is ready in {install.fetch(name, data_dir)}")
+    for name, size in datasets.items():
+        try:
+            with problems.gather():
+                print(f"{name} is ready in {fetching.fetch(name, size, folder)}", flush=True)
+        except OSError as error:
+            problems.add(f"{name}: {error}. Mend that or give --data-dir, then run `bench data fetch {name}`.")
+    if problems.found:
+        print(f"\nLeft to do, for {len(problems.found)} of {len(datasets)} datasets:", file=sys.stderr)
     problems.report()
 
 

@@ -16,6 +16,14 @@ SUFFIXES = (".zip", ".tar", ".tgz", ".tar.gz", ".tar.bz2", ".tar.xz")
 _DAMAGE = (tarfile.TarError, zipfile.BadZipFile, gzip.BadGzipFile, zlib.error, lzma.LZMAError, EOFError, RuntimeError)
 
 
+class Damaged(BadInput):
+    def __init__(self, archive: Path, reason: str) -> None:
+        super().__init__(
+            f"{archive} cannot be unpacked ({reason}). Download it again, or unpack it yourself and add the folder."
+        )
+        self.archive = archive
+
+
 def is_archive(path: Path) -> bool:
     return path.name.lower().endswith(SUFFIXES) and path.is_file()
 
@@ -37,9 +45,7 @@ def unpack(archive: Path, target: Path) -> None:
                 shutil.copyfileobj(stored, file)
     except _DAMAGE as error:
         reason = str(error).splitlines()[0].rstrip(":") if str(error) else type(error).__name__
-        raise BadInput(
-            f"{archive} cannot be unpacked ({reason}). Download it again, or unpack it yourself and add the folder."
-        ) from None
+        raise Damaged(archive, reason) from None
 
 
 def _members(archive: Path) -> Iterator[tuple[str, int, IO[bytes]]]:

@@ -1,14 +1,17 @@
 """The papers' datasets: who made them, on which terms, where they are and how a true copy is known."""
 
 from dataclasses import dataclass
+from pathlib import Path
 
 from bench.data import official
-from bench.data.official import Files, Folder, Tree
+from bench.data.downsampled import Downsampled
+from bench.data.official import Files, Folder, Look, Tree
 
 
 @dataclass(frozen=True)
 class Download:
-    url: str
+    urls: tuple[str, ...]
+    """The official address, and then those of copies with the same checksum."""
     name: str
     md5: str | None = None
     """Of an archive. What it holds is checked in any case."""
@@ -24,18 +27,30 @@ class Dataset:
     downloads: tuple[Download, ...] = ()
     by_hand: str = ""
     """What to get from the page, where it cannot be fetched."""
+    downsampled: tuple[Downsampled, ...] = ()
+    """Further releases, smallest first."""
+
+    def serving(self, size: int) -> list[Downsampled]:
+        return [release for release in self.downsampled if release.side >= size]
+
+    def installed(self, root: Path, size: int) -> Files | Tree | Downsampled | None:
+        """The smallest release in `root` that serves a sequence of this size."""
+        layouts: list[Files | Tree | Downsampled] = [*self.serving(size), self.layout]
+        return next((layout for layout in layouts if layout.present(root)), None)
 
 
-def _at(site: str, name: str, md5: str | None = None) -> Download:
-    return Download(f"{site}/{name}", name, md5)
+def _at(site: str, name: str, md5: str | None = None, copies: tuple[str, ...] = ()) -> Download:
+    return Download(tuple(f"{each}/{name}" for each in (site, *copies)), name, md5)
 
 
 def _on_drive(file_id: str, name: str, md5: str | None = None) -> Download:
-    return Download(f"https://drive.usercontent.google.com/download?id={file_id}&export=download&confirm=t", name, md5)
+    return Download((f"https://drive.google.com/uc?id={file_id}",), name, md5)
 
 
-def _one_folder(*names: str, count: int, most: int | None = None, crop: int | None = None) -> Tree:
-    return Tree((Folder(names, (count, most or count)),), crop)
+def _one_folder(
+    *names: str, count: int, most: int | None = None, crop: int | None = None, looks: tuple[Look, ...] = ()
+) -> Tree:
+    return Tree((Folder(names, (count, most or count)),), crop, looks)
 
 
 _IDX_NAMES = [f"{stem}-{kind}-ubyte.gz" for stem in ("train", "t10k") for kind in ("images-idx3", "labels-idx1")]
@@ -46,6 +61,11 @@ def _idx(*md5s: str) -> Files:
 
 
 _OMNIGLOT = "https://raw.githubusercontent.com/brendenlake/omniglot/master/python"
+_MNIST_COPY = "https://storage.googleapis.com/cvdf-datasets/mnist"
+_SVHN_COPY = "https://cseweb.ucsd.edu/~weijian/static/datasets/svhn"
+_CIFAR_COPIES = tuple(
+    f"https://huggingface.co/datasets/{owner}/cifar-10-python/resolve/main" for owner in ("liangnanying", "MIT-OL-AI-D")
+)
 _RESEARCH = "non-commercial research"
 _UNSTATED = "see its page"
 
@@ -61,7 +81,7 @@ DATASETS = {
             "2646ac647ad5339dbf082846283269ea",
             "27ae3e4e09519cfbb04c329615203637",
         ),
-        tuple(_at("https://ossci-datasets.s3.amazonaws.com/mnist", name) for name in _IDX_NAMES),
+        tuple(_at("https://ossci-datasets.s3.amazonaws.com/mnist", name, copies=(_MNIST_COPY,)) for name in _IDX_NAMES),
     ),
     "fashion": Dataset(
         "Fashion-MNIST",
@@ -97,7 +117,10 @@ DATASETS = {
         "Lake et al.",
         "MIT licence",
         "https://github.com/brendenlake/omniglot",
-        Tree((Folder(("images_background",), (19_280, 19_280)), Folder(("images_evaluation",), (13_180, 13_180)))),
+        Tree(
+            (Folder(("images_background",), (19_280, 19_280)), Folder(("images_evaluation",), (13_180, 13_180))),
+            looks=(Look(".png", (105, 105)),),
+        ),
         (
             _at(_OMNIGLOT, "images_background.zip", "68d2efa1b9178cc56df9314c21c6e718"),
             _at(_OMNIGLOT, "images_evaluation.zip", "6b91aef0f799c5bb55b94e3f2daec811"),
@@ -115,7 +138,10 @@ DATASETS = {
             },
             official.read_svhn,
         ),
-        tuple(_at("http://ufldl.stanford.edu/housenumbers", f"{split}_32x32.mat") for split in ("train", "test")),
+        tuple(
+            _at("http://ufldl.stanford.edu/housenumbers", f"{split}_32x32.mat", copies=(_SVHN_COPY,))
+            for split in ("train", "test")
+        ),
     ),
     "cifar10": Dataset(
         "CIFAR-10",
@@ -134,14 +160,26 @@ DATASETS = {
             },
             official.read_cifar10,
         ),
-        (_at("https://www.cs.toronto.edu/~kriz", "cifar-10-python.tar.gz", "c58f30108f718f92721af3b95e74349a"),),
+        (
+            _at(
+                "https://www.cs.toronto.edu/~kriz",
+                "cifar-10-python.tar.gz",
+                "c58f30108f718f92721af3b95e74349a",
+                _CIFAR_COPIES,
+            ),
+        ),
     ),
     "celeba": Dataset(
         "CelebA",
         "Liu et al.",
         _RESEARCH,
         "https://mmlab.ie.cuhk.edu.hk/projects/CelebA.html",
-        _one_folder("img_align_celeba", count=202_599, crop=128),
+        _one_folder(
+            "img_align_celeba",
+            count=202_599,
+            crop=128,
+            looks=(Look(".jpg", (178, 218), "aligned JPEG"), Look(".png", (178, 218), "aligned PNG")),
+        ),
         (_on_drive("0B7EVK8r0v71pZjFTYXZWM3FlRnM", "img_align_celeba.zip", "00d2c5bc6d35e252742224ab0c1e8fcb"),),
     ),
     "cacd": Dataset(
@@ -157,8 +195,19 @@ DATASETS = {
         "Russakovsky et al.",
         f"{_RESEARCH}, after accepting its terms",
         "https://image-net.org/download.php",
-        _one_folder("train", "train_64x64", "ILSVRC2012_img_train", count=1_281_000, most=1_281_167),
-        by_hand="ILSVRC2012_img_train.tar, or the training set of the 64x64 PNG release",
+        _one_folder(
+            "train",
+            "train_64x64",
+            "ILSVRC2012_img_train",
+            count=1_281_000,
+            most=1_281_167,
+            looks=(Look(".jpg", None, "ILSVRC2012"), Look(".png", (64, 64), "64x64 PNG")),
+        ),
+        by_hand="ILSVRC2012_img_train.tar",
+        downsampled=(
+            Downsampled(32, "Imagenet32_train_npz.zip"),
+            Downsampled(64, "Imagenet64_train_part1_npz.zip and Imagenet64_train_part2_npz.zip"),
+        ),
     ),
     "chairs": Dataset(
         "3D-Chairs",
@@ -181,7 +230,7 @@ DATASETS = {
         "Yu and Grauman",
         "academic, non-commercial use",
         "https://vision.cs.utexas.edu/projects/finegrained/utzap50k/",
-        _one_folder("ut-zap50k-images", count=50_000, most=50_100),
+        _one_folder("ut-zap50k-images", count=50_000, most=50_100, looks=(Look(".jpg", (136, 102)),)),
         (_at("https://vision.cs.utexas.edu/projects/finegrained/utzap50k", "ut-zap50k-images.zip"),),
     ),
     "cub": Dataset(
@@ -189,12 +238,13 @@ DATASETS = {
         "Wah et al.",
         _RESEARCH,
         "https://data.caltech.edu/records/65de6-vp158",
-        _one_folder("images", count=11_788),
+        _one_folder("images", count=11_788, looks=(Look(".jpg"),)),
         (
             _at(
                 "https://data.caltech.edu/records/65de6-vp158/files",
                 "CUB_200_2011.tgz",
                 "97eceeb196236b17998738112f37df78",
+                ("https://s3.amazonaws.com/fast-ai-imageclas",),
             ),
         ),
     ),
@@ -245,8 +295,10 @@ def release(dataset: str, size: int) -> str:
     return "omniglot-105" if dataset == "omniglot" and size != 28 else dataset
 
 
-def how_to_get(name: str) -> str:
+def how_to_get(name: str, size: int = 0) -> str:
+    """Names the smallest release that serves a sequence of this size."""
     dataset = DATASETS[name]
     if dataset.downloads:
         return f"Run `bench data fetch {name}`, or `bench data add {name} PATH` if you have it"
-    return f"Get {dataset.by_hand} from {dataset.page}, then run `bench data add {name} PATH`"
+    files = next((release.zips for release in dataset.serving(size)), dataset.by_hand)
+    return f"Get {files} from {dataset.page}, then run `bench data add {name} PATH`"

@@ -30,3 +30,5 @@ class TaskData:
     """Training images that are left out because they are also test images."""
     summary: str = ""
     """One line that starts with the task's name and says what was read."""
+    release: str = ""
+    """Which one was read, where an official dataset has several."""

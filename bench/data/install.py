@@ -1,6 +1,7 @@
 """Puts datasets into the data folder. Each is checked first, and an earlier folder is set aside, never deleted."""
 
 import gzip
+import os
 import re
 import shutil
 import sys
@@ -12,9 +13,10 @@ from pathlib import Path
 from filelock import FileLock
 
 from bench.data.archives import is_archive, unpack
-from bench.data.catalogue import DATASETS, how_to_get
-from bench.data.download import DownloadFailed, download
+from bench.data.catalogue import DATASETS
+from bench.data.downsampled import Batch, Downsampled, find_batches
 from bench.data.folders import nearby, visible
+from bench.data.links import follow, link, link_file
 from bench.data.official import Files, Tree, matches
 from bench.data.origins import OWN_ENTRIES, SAMPLE, data_folder, own_origin
 from bench.errors import BadInput
@@ -31,12 +33,12 @@ def add(name: str, path: Path, data_dir: Path | None) -> Path:
         raise BadInput(f"{name!r} cannot name a dataset. Choose another, of letters, digits and dashes.")
     if not path.exists():
         raise BadInput(f"There is no file or folder at {path}.")
-    with _staging(root) as staging:
+    with staging_for(root) as staging:
         if name not in DATASETS:
             _add_own(path, root, staging)
             return root
         try:
-            _add_official(name, path, root, staging)
+            add_official(name, path, root, staging)
         except BadInput:
             raise
         except ValueError as error:
@@ -47,43 +49,19 @@ def add(name: str, path: Path, data_dir: Path | None) -> Path:
     return root
 
 
-def fetch(name: str, data_dir: Path | None) -> Path:
-    """Downloads an official dataset, unless a sound copy is there, and returns its folder."""
-    dataset, root = DATASETS[name], data_folder(data_dir) / name
-    with _staging(root) as staging:
-        if fault(name, root) is None:
-            return root
-        if not dataset.downloads:
-            raise BadInput(f"{dataset.title} cannot be fetched ({dataset.terms}). {how_to_get(name)}.")
-        print(f"{dataset.title}, by {dataset.authors}. Terms: {dataset.terms} ({dataset.page})", file=sys.stderr)
-        downloads = staging / "downloads"
-        downloads.mkdir()
-        try:
-            for wanted in dataset.downloads:
-                download(wanted, downloads)
-            _add_official(name, downloads, root, staging)
-        except (DownloadFailed, ValueError) as error:
-            raise BadInput(
-                f"{name}: {str(error).rstrip('.')}. Nothing was kept. Run `bench data fetch {name}` again later, "
-                f"or get it from {dataset.page} and run `bench data add {name} PATH`."
-            ) from None
-    return root
-
-
-def fault(name: str, root: Path) -> str | None:
-    """What is wrong with the copy of an official dataset in `root`, if anything."""
-    layout = DATASETS[name].layout
-    if not layout.present(root):
-        return "missing"
+def fault(name: str, root: Path, size: int) -> str | None:
+    """What is wrong with the copy of an official dataset in `root`, for a sequence of this size."""
+    if (layout := DATASETS[name].installed(root, size)) is None:
+        return "too small" if DATASETS[name].installed(root, 0) else "missing"
     try:
         layout.check(root)
     except ValueError as error:
-        return f"damaged: {error}"
+        return f"damaged: {str(error).rstrip('.')}"
     return None
 
 
 @contextmanager
-def _staging(root: Path) -> Iterator[Path]:
+def staging_for(root: Path) -> Iterator[Path]:
     staging = root.with_name(f".partial-{root.name}")
     root.parent.mkdir(parents=True, exist_ok=True)
     with FileLock(root.with_name(f".{root.name}.lock")):
@@ -111,15 +89,21 @@ def _add_own(path: Path, root: Path, staging: Path) -> None:
         _set_aside(root / as_folder)
 
 
-def _add_official(name: str, path: Path, root: Path, staging: Path) -> None:
+def add_official(name: str, path: Path, root: Path, staging: Path) -> None:
     dataset = DATASETS[name]
+    batches = find_batches(path) if dataset.downsampled else []
+    if releases := [each for each in dataset.downsampled if any(batch.side == each.side for batch in batches)]:
+        _add_batches(releases, batches, root, staging)
+        return
+    if batches:
+        raise ValueError(f"its images have only {batches[0].side} pixels a side")
     if path.suffix.lower() == ".npz":
         raise ValueError("it is not released as an .npz")
     folder = path if path.is_dir() else path.parent
     archives = [folder / wanted.name for wanted in dataset.downloads if is_archive(folder / wanted.name)]
     if is_archive(path):
         archives = [path, *(other for other in archives if other != path and len(dataset.downloads) > 1)]
-    elif isinstance(dataset.layout, Tree) and any(part.find(folder) for part in dataset.layout.folders):
+    elif archives and isinstance(dataset.layout, Tree) and any(part.find(folder) for part in dataset.layout.folders):
         archives = []
     if archives:
         path = staging / "unpacked"
@@ -134,6 +118,21 @@ def _add_official(name: str, path: Path, root: Path, staging: Path) -> None:
         _add_files(dataset.layout, path, root)
     else:
         _add_tree(dataset.layout, path, root, staging)
+
+
+def _add_batches(releases: list[Downsampled], batches: list[Batch], root: Path, staging: Path) -> None:
+    for release in releases:
+        files = {batch.path.resolve(): batch.path.name for batch in release.complete(batches)}
+        if {file.parent for file in files} == {release.folder(root).resolve()}:
+            continue
+        release.folder(staging).mkdir()
+        for file, name in files.items():
+            try:
+                os.link(file, release.folder(staging) / name)
+            except OSError:
+                print(f"Copying {name}", file=sys.stderr)
+                shutil.copyfile(file, release.folder(staging) / name)
+        _place(release.folder(staging), release.folder(root), staging)
 
 
 def _spelling(name: str) -> str:
@@ -175,7 +174,7 @@ def _add_tree(layout: Tree, path: Path, root: Path, staging: Path) -> None:
 
 def _place(source: Path, target: Path, staging: Path) -> None:
     """Moves what was staged to `target`, and links to anything else."""
-    if source.resolve() == target.resolve():
+    if source.resolve() == follow(target).resolve():
         return
     if source.resolve().is_relative_to(target.parent.resolve() / target.name):
         raise BadInput(f"{source} lies inside {target}, which it would replace. Move it out, then add it.")
@@ -184,10 +183,11 @@ def _place(source: Path, target: Path, staging: Path) -> None:
     if source.is_relative_to(staging):
         shutil.move(source, target)
     else:
-        target.symlink_to(source.resolve(), target_is_directory=True)
+        link(target, source)
 
 
 def _set_aside(path: Path) -> None:
+    link_file(path).unlink(missing_ok=True)
     if path.is_symlink():
         path.unlink()
     elif path.exists():

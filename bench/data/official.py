@@ -3,14 +3,20 @@
 import gzip
 import hashlib
 import zlib
+from collections import Counter
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+from PIL import Image
 
 from bench.data.folders import list_images, nearby, walk
+from bench.data.links import follow
 from bench.data.sources import InFiles, InMemory, Part, Source
+
+_SAMPLE = 64
 
 
 def matches(path: Path, checksum: str) -> bool:
@@ -34,8 +40,14 @@ class Files:
     checksums: dict[str, str]
     reader: Callable[[Path], Source]
 
+    def release(self, root: Path) -> str:
+        return ""
+
+    def files(self, root: Path) -> list[Path]:
+        return [root / name for name in self.checksums]
+
     def present(self, root: Path) -> bool:
-        return all((root / name).is_file() for name in self.checksums)
+        return all(path.is_file() for path in self.files(root))
 
     def check(self, root: Path) -> None:
         if wrong := [name for name, checksum in self.checksums.items() if not matches(root / name, checksum)]:
@@ -44,6 +56,40 @@ class Files:
     def read(self, root: Path) -> Source:
         self.check(root)
         return self.reader(root)
+
+
+@dataclass(frozen=True)
+class Look:
+    """What tells a release from a copy with as many images, such as one that was resized or not aligned."""
+
+    suffix: str
+    size: tuple[int, int] | None = None
+    """The width and height of most images. None for photographs of many sizes."""
+    release: str = ""
+    """Its name, where a dataset has several."""
+
+    def fits(self, suffix: str, sizes: list[tuple[int, int]]) -> bool:
+        is_sized = sizes.count(self.size) > len(sizes) / 2 if self.size else len(set(map(min, sizes))) > 1
+        return is_sized and suffix == self.suffix
+
+    def __str__(self) -> str:
+        return f"{self.suffix} files of " + ("{}x{}".format(*self.size) if self.size else "many sizes, not resized")
+
+
+def _suffix(path: str) -> str:
+    return Path(path).suffix.lower().replace(".jpeg", ".jpg")
+
+
+def _sample_sizes(paths: list[str]) -> list[tuple[int, int]]:
+    sizes = []
+    for path in paths[:: max(1, len(paths) // _SAMPLE)]:
+        # A broken file is named when a task reads it.
+        with (
+            suppress(OSError, ValueError, Image.DecompressionBombError),
+            Image.open(path, "r", ["JPEG", "PNG"]) as image,
+        ):
+            sizes.append(image.size)
+    return sizes
 
 
 @dataclass(frozen=True)
@@ -56,7 +102,11 @@ class Folder:
         wanted = [name.lower() for name in self.names]
         if root.name.lower() in wanted:
             return root
-        return next((Path(e.path) for e in nearby(root, 3) if e.name.lower() in wanted and e.is_dir()), None)
+        if (added := follow(root / self.names[0])).is_dir():
+            return added
+        # Kaggle's ImageNet has a `train` of annotations too, and both lie four levels down.
+        named = (Path(entry.path) for entry in nearby(root, 5) if entry.name.lower() in wanted and entry.is_dir())
+        return next((folder for folder in named if any(walk(folder))), None)
 
     def images(self, folder: Path) -> list[str]:
         paths = list_images(folder)
@@ -68,10 +118,22 @@ class Folder:
 
 @dataclass(frozen=True)
 class Tree:
-    """A dataset of image files, known by their number: one folder, or one to train on and one to test on."""
+    """A dataset of image files, known by their number and look: one folder, or one to train on and one to test on."""
 
     folders: tuple[Folder, ...]
     crop: int | None = None
+    looks: tuple[Look, ...] = ()
+    """One for each release. Without any, the images need only hold the crop."""
+
+    def release(self, root: Path) -> str:
+        if len(self.looks) < 2:
+            return ""
+        suffix = _suffix(next(walk(self.find(root)[0])))
+        return next((look.release for look in self.looks if look.suffix == suffix), "")
+
+    def files(self, root: Path) -> list[Path]:
+        """None, since a task reads only its share."""
+        return []
 
     def find(self, root: Path) -> list[Path]:
         found = [folder.find(root) for folder in self.folders]
@@ -91,10 +153,23 @@ class Tree:
         self.read(root)
 
     def read(self, root: Path) -> Source:
-        train, *test = (
-            Part.whole(InFiles(folder.images(path))) for folder, path in zip(self.folders, self.find(root), strict=True)
-        )
-        return Source(train, test[0] if test else None, crop=self.crop)
+        listings = [folder.images(path) for folder, path in zip(self.folders, self.find(root), strict=True)]
+        for paths in listings:
+            self._check_look(paths)
+        train, *test = (Part.whole(InFiles(paths)) for paths in listings)
+        notes = (f"the {release} release",) if (release := self.release(root)) else ()
+        return Source(train, test[0] if test else None, crop=self.crop, notes=notes)
+
+    def _check_look(self, paths: list[str]) -> None:
+        suffix, sizes = _suffix(paths[0]), _sample_sizes(paths)
+        if not sizes:
+            raise ValueError(f"its images, such as {paths[0]}, cannot be read as JPEG or PNG")
+        commonest = Counter(sizes).most_common(1)[0][0]
+        found = f"it has images like {Look(suffix, commonest)}"
+        if self.looks and not any(look.fits(suffix, sizes) for look in self.looks):
+            raise ValueError(f"{found}, and the official release has {' or '.join(map(str, self.looks))}")
+        if min(commonest) < (self.crop or 0):
+            raise ValueError(f"{found}, and the official ones have at least {self.crop} pixels a side")
 
 
 def read_idx(root: Path) -> Source:

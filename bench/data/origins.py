@@ -10,8 +10,8 @@ from platformdirs import user_cache_path
 
 from bench.data.catalogue import DATASETS, how_to_get, release
 from bench.data.folders import read_folder
+from bench.data.links import follow
 from bench.data.npz import read_npz, read_omniglot_npz
-from bench.data.official import Files
 from bench.data.sources import Source
 from bench.errors import BadInput, Problems, unknown
 from bench.spec.sequence import Task, TaskSequence
@@ -45,6 +45,8 @@ class Origin:
     files: tuple[str, ...] = ()
     """Every file that is read, or nothing for a folder of images, of which a task reads only its share."""
     is_substitute: bool = False
+    release: str = ""
+    """Which one it is, where an official dataset has several."""
 
     @cached_property
     def source(self) -> Source:
@@ -67,17 +69,18 @@ def own_origin(path: Path, *, as_omniglot_28: bool = False) -> Origin:
 
 
 def own_datasets(data_dir: Path) -> dict[str, Path]:
-    found = (path for entry in OWN_ENTRIES for path in sorted(data_dir.glob(f"[!.]*/{entry}")))
-    return {path.parent.name: path for path in found if path.parent.name not in DATASETS and path.exists()}
+    folders = (folder for folder in sorted(data_dir.glob("[!.]*/")) if folder.name not in DATASETS)
+    found = ((folder.name, follow(folder / entry)) for folder in folders for entry in OWN_ENTRIES)
+    return {name: path for name, path in found if os.path.exists(path)}  # noqa: PTH110 - False where access is denied
 
 
-def read_official(name: str, root: Path) -> Source:
+def read_official(name: str, size: int, read: Callable[[Path], Source], root: Path) -> Source:
     try:
-        return DATASETS[name].layout.read(root)
+        return read(root)
     except BadInput:
         raise
     except ValueError as error:
-        raise BadInput(f"{name} in {root} is damaged or incomplete: {error}. {how_to_get(name)}.") from None
+        raise BadInput(f"{name} in {root} is damaged or incomplete: {error}. {how_to_get(name, size)}.") from None
 
 
 def _installed(dataset: str, size: int, data_dir: Path) -> Origin:
@@ -92,14 +95,15 @@ def _installed(dataset: str, size: int, data_dir: Path) -> Origin:
             f"{unknown('dataset', name, [*DATASETS, *own])} "
             "For images of your own, give the task a `path`, or run `bench data add NAME PATH`."
         )
-    root, layout = data_dir / name, DATASETS[name].layout
-    if not layout.present(root):
+    root, official = data_dir / name, DATASETS[name]
+    if (layout := official.installed(root, size)) is None:
+        state = f"in {root} is smaller than {size}x{size}" if official.installed(root, 0) else f"is not in {root}"
         raise BadInput(
-            f"{DATASETS[name].title} is not in {root}. {how_to_get(name)}; "
+            f"{official.title} {state}. {how_to_get(name, size)}; "
             f"or use other images with `--substitute {dataset}=PATH`."
         )
-    files = tuple(str(root / file) for file in layout.checksums) if isinstance(layout, Files) else ()
-    return Origin(root, name, partial(read_official, name), files)
+    files = tuple(map(str, layout.files(root)))
+    return Origin(root, name, partial(read_official, name, size, layout.read), files, release=layout.release(root))
 
 
 def _origin(task: Task, size: int, data_dir: Path, substitutes: Mapping[str, Path]) -> Origin:

@@ -120,7 +120,7 @@ class _Group:
             if (stored := self.cache.load(key)) is None:
                 return None
             images = (task.name, stored.train, stored.test, stored.fingerprint, task.paper_range)
-            found[task] = TaskData(*images, stored.train_fingerprint, withheld, summary)
+            found[task] = TaskData(*images, stored.train_fingerprint, withheld, summary, self.origins[task].release)
         return found
 
     def drafts(self) -> list[Draft]:

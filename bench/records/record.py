@@ -81,6 +81,8 @@ class Record(BaseModel):
     """Task's name -> training images that were left out, since they are also test images."""
     substituted: dict[str, str] = {}
     """Dataset -> the name of the file or folder that stood in for it."""
+    releases: dict[str, str] = {}
+    """Task's name -> the release that it read, where an official dataset has several."""
     pixel_range: tuple[float, float] = (0, 1)
     paper_ranges: dict[str, tuple[float, float]] = {}
     """Task's name -> the range that its published `paper_*` figures use."""

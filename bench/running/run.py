@@ -17,7 +17,17 @@ from bench.spec.run_spec import RunSpec
 from bench.spec.settings import as_json
 
 _OF_A_TEST_SET = ("measurements", "matrix", "scorings")
-_OF_A_COMMAND = ("data", "training_data", "paper_ranges", "code_hash", "method_file", "settings", "protocol", "command")
+_OF_A_COMMAND = (
+    "data",
+    "training_data",
+    "releases",
+    "paper_ranges",
+    "code_hash",
+    "method_file",
+    "settings",
+    "protocol",
+    "command",
+)
 
 
 @dataclass
@@ -98,6 +108,7 @@ class Run:
             training_data={task.name: task.train_fingerprint for task in self.tasks},
             withheld={task.name: task.withheld for task in self.tasks if task.withheld},
             substituted={dataset: path.name for dataset, path in spec.substitutes.items()},
+            releases={task.name: task.release for task in self.tasks if task.release},
             pixel_range=setup.sequence.pixel_range,
             paper_ranges={task.name: task.paper_range for task in self.tasks},
             method=setup.method.name,

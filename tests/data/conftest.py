@@ -1,7 +1,11 @@
+import threading
 from dataclasses import replace
 from functools import partial
+from importlib import import_module
 
+import official_trees
 import pytest
+from loopback import Host
 
 from bench.data import prepare
 from bench.data.catalogue import DATASETS
@@ -13,8 +17,26 @@ def no_real_addresses(monkeypatch, tmp_path):
     monkeypatch.setenv("BENCH_DATA_DIR", str(tmp_path / "data"))
     monkeypatch.setenv("no_proxy", "*")
     for name, dataset in DATASETS.items():
-        downloads = tuple(replace(wanted, url=(tmp_path / "absent").as_uri()) for wanted in dataset.downloads)
+        downloads = tuple(official_trees.disarmed(wanted) for wanted in dataset.downloads)
         monkeypatch.setitem(DATASETS, name, replace(dataset, downloads=downloads))
+
+
+@pytest.fixture
+def pauses(monkeypatch):
+    """The seconds that downloads would have waited."""
+    seconds = []
+    monkeypatch.setattr("bench.data.download.sleep", seconds.append)
+    return seconds
+
+
+@pytest.fixture
+def host(tmp_path, monkeypatch, pauses):
+    # gdown writes whole chunks, and its own are larger than these files.
+    monkeypatch.setattr(import_module("gdown.download"), "CHUNK_SIZE", 16)
+    with Host(tmp_path / "host", monkeypatch) as server:
+        threading.Thread(target=server.serve_forever, args=(0.01,)).start()
+        yield server
+        server.shutdown()
 
 
 @pytest.fixture

@@ -2,116 +2,19 @@ import gzip
 import io
 import shutil
 import tarfile
-import threading
 import zipfile
-from dataclasses import replace
-from http.server import BaseHTTPRequestHandler, HTTPServer
-from types import SimpleNamespace
 
 import numpy as np
 import official_trees
 import pytest
+from PIL import Image
 
 from bench.data.catalogue import DATASETS
-
-
-@pytest.fixture
-def site(tmp_path, monkeypatch):
-    """A loopback server that offers a made-up dataset under its official file names."""
-    state = SimpleNamespace(folder=None, spoil=None, requests=0)
-
-    class Handler(BaseHTTPRequestHandler):
-        def do_GET(self):
-            state.requests += 1
-            body = (state.folder / self.path[1:]).read_bytes()
-            status, length, body = state.spoil(body) if state.spoil else (200, len(body), body)
-            self.send_response(status)
-            if length:
-                self.send_header("Content-Length", str(length))
-            self.end_headers()
-            self.wfile.write(body)
-
-        def log_message(self, *_):
-            pass
-
-    def offer(name, md5=None):
-        state.folder = official_trees.build(name, tmp_path / "site", monkeypatch, train=10, test=10)
-        downloads = []
-        for wanted in DATASETS[name].downloads:
-            if not (state.folder / wanted.name).exists():
-                pack(state.folder, wanted.name)
-            downloads.append(replace(wanted, url=f"http://127.0.0.1:{server.server_port}/{wanted.name}", md5=md5))
-        monkeypatch.setitem(DATASETS, name, replace(DATASETS[name], downloads=tuple(downloads)))
-
-    state.offer = offer
-    with HTTPServer(("127.0.0.1", 0), Handler) as server:
-        threading.Thread(target=server.serve_forever, args=(0.01,)).start()
-        yield state
-        server.shutdown()
-
-
-def pack(folder, name):
-    tops = [path.name for path in folder.iterdir() if path.is_dir()]
-    top = tops[0] if len(tops) == 1 else name.partition(".")[0]
-    form = "zip" if name.endswith(".zip") else "tar" if name.endswith(".tar") else "gztar"
-    return shutil.move(shutil.make_archive(folder / "packed", form, folder, top), folder / name)
+from bench.errors import BadInput
 
 
 def kept(data_dir):
     return [path for path in data_dir.rglob("*") if path.suffix != ".lock"]
-
-
-@pytest.mark.parametrize("name", ["mnist", "cifar10", "omniglot", "omniglot-105", "celeba", "cub"])
-def test_fetch_downloads_once(name, site, bench_data, one_task):
-    site.offer(name)
-    for _ in range(2):
-        assert bench_data("fetch", name)[0] == 0
-    assert site.requests == len(DATASETS[name].downloads)
-    task = one_task(name, *((28, 1) if name == "omniglot" else ()))
-    assert len(task.train) + len(task.test) == 20
-
-
-@pytest.mark.parametrize("name", ["mnist", "cacd"])
-@pytest.mark.parametrize(
-    ("spoil", "message"),
-    [
-        (lambda body: (200, None, b"\n<!DOCTYPE html><p>Quota exceeded"), "web page"),
-        (lambda body: (200, len(body), body[: len(body) // 2]), "stopped after"),
-        (lambda body: (200, None, body[: len(body) // 2]), "checksum|cannot be unpacked"),
-        (lambda body: (404, None, b""), "404"),
-    ],
-)
-def test_a_bad_answer_is_never_kept(name, spoil, message, site, bench_data, data_dir):
-    site.offer(name)
-    site.spoil = spoil
-    status, _, errors = bench_data("fetch", name)
-    assert status == 2
-    assert any(words in errors for words in message.split("|"))
-    assert f"bench data add {name} PATH" in errors
-    assert kept(data_dir) == []
-
-
-def test_an_archive_with_another_checksum_is_refused(site, bench_data):
-    site.offer("cub", md5="0" * 32)
-    assert "without the official checksum" in bench_data("fetch", "cub")[2]
-
-
-def test_fetch_takes_a_sequence_and_mends_damage(site, bench_data, data_dir):
-    site.offer("mnist")
-    bench_data("fetch", "s-m")
-    (data_dir / "mnist/t10k-labels-idx1-ubyte.gz").write_bytes(b"")
-    assert "damaged" in bench_data("status", "mnist")[1]
-    bench_data("fetch", "s-m")
-    assert "ready" in bench_data("status", "mnist")[1]
-
-
-def test_fetch_explains_what_it_cannot_get(bench_data):
-    status, _, errors = bench_data("fetch", "imagenet", "cars")
-    assert status == 2
-    assert "bench data add imagenet PATH" in errors
-    assert "bench data add cars PATH" in errors
-    assert "Did you mean 'mnist'" in bench_data("fetch", "minst")[2]
-    assert bench_data("fetch")[0] == 2
 
 
 def test_status_says_where_on_which_terms_and_where_to(bench_data, data_dir):
@@ -155,6 +58,54 @@ def test_a_twice_nested_folder_and_one_put_in_place_by_hand(tmp_path, monkeypatc
     assert len(list((data_dir / "celeba").iterdir())) == 10
 
 
+@pytest.mark.parametrize(
+    ("name", "size", "suffix", "words"),
+    [
+        ("celeba", lambda i: (409 + i, 687), ".jpg", "like .jpg files of 409x687, and the official release has .jpg"),
+        ("celeba", lambda i: (256, 256), ".jpg", "178x218"),
+        ("zappos", lambda i: (136, 136), ".jpg", "136x102"),
+        ("omniglot-105", lambda i: (28, 28), ".png", "105x105"),
+        ("cacd", lambda i: (128, 128), ".jpg", "at least 250 pixels"),
+        ("cub", lambda i: (50, 30 + i), ".png", ".jpg files of many sizes"),
+        ("imagenet", lambda i: (256 + i, 256), ".JPEG", "not resized"),
+        ("imagenet", lambda i: (32, 32), ".png", ".png files of 64x64"),
+    ],
+)
+def test_a_look_alike_is_neither_added_nor_read(
+    name, size, suffix, words, tmp_path, monkeypatch, bench_data, one_task, data_dir
+):
+    built = official_trees.build(name, tmp_path / "built", monkeypatch, train=3, test=1)
+    for number, path in enumerate(sorted(built.rglob("*.*[gG]"))):
+        path.unlink()
+        Image.new("RGB", size(number)).save(path.with_suffix(suffix))
+    status, _, errors = bench_data("add", name, built)
+    assert status == 2
+    assert words in errors
+    built.rename(data_dir / name)
+    with pytest.raises(BadInput, match=words):
+        one_task(name)
+
+
+@pytest.mark.parametrize(("name", "entry"), [("celeba", "img_align_celeba"), ("faces", "images")])
+def test_folders_are_linked_without_symlinks_and_those_of_the_first_release_work(
+    name, entry, tmp_path, monkeypatch, bench_data, one_task, data_dir
+):
+    images = official_trees.build("celeba", tmp_path / "gesichter ü", monkeypatch, 9, 1) / "img_align_celeba"
+    (data_dir / name).mkdir(parents=True)
+    (data_dir / name / entry).symlink_to(images)
+    fingerprint = one_task(name).fingerprint
+    moved = shutil.copytree(images, images.with_name("moved"))
+    monkeypatch.setattr("os.symlink", lambda *_, **__: pytest.fail("A symlink was made."))
+    assert bench_data("add", name, moved).exit_code == 0
+    assert len(list(images.iterdir())) == 10
+    shutil.rmtree(images)
+    assert one_task(name).fingerprint == fingerprint
+    assert kept(data_dir / name) == [data_dir / name / f"{entry}.link"]
+    shutil.rmtree(moved)
+    with pytest.raises(BadInput, match="bench data add"):
+        one_task(name)
+
+
 def test_imagenets_archive_of_archives(tmp_path, monkeypatch, bench_data, one_task):
     built = official_trees.build("imagenet", tmp_path / "built", monkeypatch, train=9, test=1)
     with tarfile.open(tmp_path / "ILSVRC2012_img_train.tar", "w") as outer:
@@ -173,7 +124,7 @@ def test_own_datasets_are_added_by_name_and_replaced_without_loss(
     assert bench_data("add", "scans", tmp_path / "few.npz")[0] == 0
     assert len(one_task("scans").train) == 18
     built = official_trees.build("cub", tmp_path / "birds", monkeypatch, train=9, test=1)
-    for path in (pack(built, "birds.zip"), built):
+    for path in (official_trees.pack(built, "birds.zip"), built):
         assert bench_data("add", "scans", path)[0] == 0
         assert len(one_task("scans").train) == 9
     assert len(list((data_dir / "scans").glob(".replaced*"))) == 2

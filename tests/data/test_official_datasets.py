@@ -114,7 +114,7 @@ def test_a_changed_cifar_batch_is_never_unpickled(data_dir, monkeypatch, one_tas
 
 def test_an_incomplete_tree_is_not_taken_for_the_dataset(data_dir, monkeypatch, one_task):
     official_trees.install(data_dir, monkeypatch, ["cub"], train=5, test=1)
-    next((data_dir / "cub/images").rglob("*.jpg")).unlink()
+    next(data_dir.with_name("data-official").rglob("*.jpg")).unlink()
     with pytest.raises(BadInput, match="holds 5 images, and the official release 6"):
         one_task("cub")
 
