@@ -13,6 +13,7 @@ from typing import Any
 
 from pydantic import BaseModel
 
+from bench.records.rates import RATE, own_rate_key, rate_of
 from bench.records.record import Record
 from bench.spec.settings import TRAINING, VARIANT, HarnessSettings, as_json, tagged
 from bench.spec.world import World
@@ -57,10 +58,12 @@ class Identity:
 
         variants = _unusual(tagged(record.protocol, VARIANT), HarnessSettings)
         variants.pop("kds_extractor", None)
+        own = {key: value for key, value in record.settings.items() if "." in key and key != own_rate_key(record)}
         self.stated = {
             **training_conditions(record),
             **variants,
-            **{key: unplaced(value) for key, value in record.settings.items() if "." in key},
+            RATE: rate_of(record),
+            **{key: unplaced(value) for key, value in own.items()},
             "method": record.method,
             "method version": "outside" if record.outside else record.method_version,
             "declared files": [content for _, content in record.files],

@@ -60,6 +60,13 @@ class Scoring(BaseModel):
     """Its rows, while those on another basis have their place in `Record.measurements`."""
 
 
+class Spelling(NamedTuple):
+    """How a command gave a run its learning rate; see `rates.py`."""
+
+    shared_rate: float | None
+    settings: dict[str, Any]
+
+
 class Record(BaseModel):
     format: int = FORMAT
     run: str
@@ -115,6 +122,7 @@ class Record(BaseModel):
     """What differs from the budget's and the method's defaults, keyed as `--set` takes it."""
     protocol: dict[str, Any]
     """Every harness setting, resolved."""
+    other_spellings: list[Spelling] = []
     method_settings: dict[str, Any] = {}
     world: dict[str, Any] = {}
     """What the method was built with."""

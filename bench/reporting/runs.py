@@ -15,6 +15,7 @@ from bench.errors import BadInput
 from bench.evaluation.catalogue import HEADLINES, declared
 from bench.records import RECORD_FILE, Measurement, Record, Scoring, read_records
 from bench.records.identity import configurations, digest, training_conditions
+from bench.records.rates import RATE, remember_spellings, respelt, spelling_of
 from bench.spec.settings import TEST_SET, TRAINING, tagged
 
 Item = TypeVar("Item")
@@ -41,6 +42,7 @@ def find_runs(*folders: str | PathLike[str], allow_none: bool = False) -> list[t
         gaps = {other: _disagreement(first, record, place, other) for other, record in copies}
         place, best = max((pair for pair in copies if not gaps[pair[0]]), key=lambda pair: _progress(pair[1]))
         best.remarks = list(filter(None, gaps.values()))
+        remember_spellings(best, (record for _, record in copies))
         chosen.append((place, best))
     return chosen
 
@@ -338,18 +340,28 @@ class Ranking:
 
 
 def views(records: Iterable[Record]) -> list[Record]:
-    """Each run once for each test set that it was scored on."""
+    """Each run once for each test set that it was scored on, and each way that its learning rate was given."""
     found: dict[Hashable, Record] = {}
     for record in records:
-        for view in [record, *(other for other in record.other_tests if other.status == "done")]:
-            found.setdefault((view.run, _test_set(view)), view)
+        spellings = sorted([spelling_of(record), *record.other_spellings], key=lambda each: len(each.settings))
+        for scored in [record, *(other for other in record.other_tests if other.status == "done")]:
+            for view in (respelt(scored, spelling) for spelling in spellings):
+                found.setdefault(view_key(view), view)
     return list(found.values())
 
 
+def view_key(record: Record) -> Hashable:
+    return record.run, _test_set(record), record.protocol.get(RATE)
+
+
 def rankings(records: Iterable[Record]) -> list[Ranking]:
-    alike = group(views(records), lambda record: digest(conditions(record)))
-    found = []
+    alike = group(views(records := list(records)), lambda record: digest(conditions(record)))
+    latest, found = {(record.run, record.protocol.get(RATE)) for record in records}, []
     for _, runs in sorted(alike.items()):
+        # A rate that only one method had, and has since been given as its own, leaves no table behind.
+        moved = all(RATE in record.settings and (record.run, record.protocol[RATE]) not in latest for record in runs)
+        if moved and len({record.method for record in runs}) == 1:
+            continue
         # Where several methods all bring their own networks, one note says so in place of every label.
         trained = {(record.method, record.own_networks) for record in runs if not record.outside}
         is_shared = len(trained) > 1 and all(own for _, own in trained)

@@ -2,7 +2,7 @@
 
 import shutil
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -20,7 +20,17 @@ from bench.reporting.figures.samples import final_grid
 from bench.reporting.figures.scores import sweep_curves
 from bench.reporting.published import LAYOUTS, all_cells, errata
 from bench.reporting.reproduce import anchor, coverage, panels
-from bench.reporting.runs import Entry, Ranking, assignments, brief_heading, file_names, group, rankings, unequal_times
+from bench.reporting.runs import (
+    Entry,
+    Ranking,
+    assignments,
+    brief_heading,
+    file_names,
+    group,
+    rankings,
+    unequal_times,
+    view_key,
+)
 from bench.reporting.sweep import all_sweeps, side_by_side
 from bench.reporting.table import leaderboard
 from bench.reporting.verdicts import Comparison, compare
@@ -98,8 +108,8 @@ class _Site:
         (out / "figures").mkdir(parents=True, exist_ok=True)
         self.manifest.touch()
         self.written: set[str] = set()
-        self.pages: dict[int, str] = {}
-        """A record's `id` -> the page that lists it."""
+        self.pages: dict[Hashable, str] = {}
+        """A record's `view_key` -> the page that lists it."""
         self.templates = Environment(
             loader=PackageLoader("bench.reporting"),
             autoescape=True,
@@ -164,6 +174,11 @@ class _Site:
             Gallery("Quality against cost", times and f"Time is left out: these runs {times}.", drawn["cost"]),
             Gallery("Forgetting", "Every task's score after every task. Darker is worse.", drawn["forgetting"]),
             Gallery(
+                "Training losses",
+                "Means over windows of steps. Each method has its own loss, so they do not compare.",
+                drawn["losses"],
+            ),
+            Gallery(
                 "Expansion scores",
                 "Each component's score on a new task, and any threshold for growing.",
                 drawn["expansion"],
@@ -179,7 +194,7 @@ class _Site:
 
     def ranking_page(self, ranking: Ranking) -> None:
         name, headline = _page_of(ranking), ranking.headline
-        self.pages |= {id(record): name for entry in ranking.entries for record in entry.copies}
+        self.pages |= {view_key(record): name for entry in ranking.entries for record in entry.copies}
         self.page(
             name,
             "ranking.html",
@@ -217,7 +232,7 @@ class _Site:
     def differences(self, comparisons: Sequence[Comparison]) -> Iterator[dict[str, Any]]:
         """The cells that differ, with what is known that could explain it, and their runs."""
         for name, same in group((c for c in comparisons if c.verdict == "differs"), lambda c: anchor(c.cell)).items():
-            runs = {id(run): run for each in same if each.entry for run in each.entry.done}
+            runs = {view_key(run): run for each in same if each.entry for run in each.entry.done}
             departures = [f"Our departure: {text}" for run in runs.values() for text in run.departures]
             remarks = [remark for each in same for remark in each.remarks]
             yield {

@@ -7,6 +7,7 @@ from typing import Any
 from bench.errors import BadInput, unknown
 from bench.records import Record
 from bench.records.identity import digest
+from bench.records.rates import RATE, own_rate_key, rate_of
 from bench.reporting.columns import columns_of
 from bench.reporting.formats import Cell, Table
 from bench.reporting.runs import (
@@ -46,20 +47,22 @@ class Sweep(Ranking):
 def _spellings(record: Record, setting: str) -> list[str]:
     """The overrides that the user means: `threshold` and `degm.threshold` also name `degm-elbo.threshold`."""
     if setting in record.protocol:
-        return [setting] if setting in record.settings else []
+        return [key for key in record.settings if key == setting or (setting == RATE and key == own_rate_key(record))]
     family, _, name = setting.rpartition(".")
     related = not family or f"{record.method}-".startswith(f"{family}-")
-    return [key for key in record.settings if key == setting or (related and key.rpartition(".")[2] == name)]
+    return [key for key in record.settings if key == setting or (related and key.endswith(f".{name}"))]
 
 
 def _value(record: Record, setting: str) -> Any:
     if setting == "order":
         return record.tasks
+    name = setting.rpartition(".")[2]
+    if setting == RATE or (name == RATE and own_rate_key(record)):
+        return rate_of(record)
     if setting in record.protocol:
         return record.protocol[setting]
     for key in _spellings(record, setting):
         return record.settings[key]
-    name = setting.rpartition(".")[2]
     # A threshold left unset comes from the sequence, and shows only in the decisions made with it.
     defaults = [record.method_settings.get(name), *(decision.plan.get(name) for decision in record.decisions)]
     return next((value for value in defaults if value is not None), "default")
@@ -104,13 +107,14 @@ def all_sweeps(records: Sequence[Record]) -> list[Sweep]:
     """Every setting that takes two values or more while the rest stay fixed."""
     settings = sorted({key for record in views(records) for key in overrides(record)})
     found = [sweep for setting in settings for sweep in sweeps(records, setting) if sweep.varies]
-    # A preset's sweep is already part of its family's.
-    runs = [(sweep.setting.rpartition(".")[2], {entry.first.run for entry in sweep.entries}) for sweep in found]
-    return [
-        sweep
-        for sweep, (name, own) in zip(found, runs, strict=True)
-        if not any(name == other_name and own < other for other_name, other in runs)
-    ]
+    runs = [(sweep.setting, {entry.first.run for entry in sweep.entries}) for sweep in found]
+
+    def is_repeated(setting: str, own: set[str]) -> bool:
+        """A preset's sweep is part of its family's, and one over the shared rate may be just a method's own."""
+        alike = [(key, other) for key, other in runs if key.rpartition(".")[2] == setting.rpartition(".")[2]]
+        return any(own < other or (own == other and setting == RATE != key) for key, other in alike)
+
+    return [sweep for sweep, own in zip(found, runs, strict=True) if not is_repeated(*own)]
 
 
 def sweep_tables(
@@ -118,9 +122,8 @@ def sweep_tables(
 ) -> list[Table]:
     check_metric(records, metric)
     name = setting.rpartition(".")[2]
-    if any(
-        name in record.protocol and setting not in record.settings and name in record.settings for record in records
-    ):
+    is_shared = any(name in record.protocol and name in record.settings for record in records)
+    if is_shared and not any(_spellings(record, setting) for record in records):
         setting = name  # a record spells `--set degm.epochs=2` as `epochs`
     found = sweeps(records, setting)
     if not found:

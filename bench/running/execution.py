@@ -99,8 +99,10 @@ def is_settled(run: Run) -> bool:
     stored, spec = run.stored_record(), run.folder / SPEC_FILE
     text = spec.read_text(encoding="utf-8") if spec.exists() else ""
     moved = (run.folder / MODEL_FILE).exists() and text != run.spec.model_dump_json(indent=1)
-    same_scores = stored is not None and stored.measurements == record.measurements
-    return (same_scores and not moved) or not os.access(run.folder, os.W_OK)
+    same = stored is not None and all(
+        getattr(stored, name) == getattr(record, name) for name in ("measurements", "other_spellings")
+    )
+    return (same and not moved) or not os.access(run.folder, os.W_OK)
 
 
 def _keep_what_it_is_made_from(run: Run) -> None:

@@ -11,6 +11,7 @@ from bench import data
 from bench.errors import BadInput, Problems, unknown
 from bench.method import Strategy
 from bench.metrics import load_extractor
+from bench.records.rates import RATE
 from bench.running import registry
 from bench.running.folder_index import FolderIndex
 from bench.running.registry import NamedMethod
@@ -79,6 +80,7 @@ class Planner:
             harness = (
                 own[method.name].keys() & HarnessSettings.model_fields.keys() - method.kind.Settings.model_fields.keys()
             )
+            harness -= {RATE}
             spec = RunSpec(
                 sequence=self.where,
                 method=method.name,

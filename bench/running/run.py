@@ -11,6 +11,7 @@ from bench.evaluation.catalogue import COSTS
 from bench.evaluation.evaluator import Evaluator
 from bench.records import RECORD_FILE, Record, read_record
 from bench.records.identity import Identity
+from bench.records.rates import remember_spellings
 from bench.running import registry
 from bench.running.setup import Setup
 from bench.spec.run_spec import RunSpec
@@ -85,7 +86,8 @@ class Run:
             scored.measure(row for row in record.measurements if row.metric in [cost.name for cost in COSTS])
             record = record.model_copy(update={name: getattr(scored, name) for name in _OF_A_TEST_SET})
         blank.protocol["metrics"] = sorted({*record.protocol.get("metrics", ()), *blank.protocol["metrics"]})
-        record = record.model_copy(update={name: getattr(blank, name) for name in _OF_A_COMMAND})
+        earlier, record = record, record.model_copy(update={name: getattr(blank, name) for name in _OF_A_COMMAND})
+        remember_spellings(record, [earlier])
         for score in self.setup.scores:
             basis = self.evaluator.basis(score)
             if any(record.has(score.scorer, place, basis) for place in range(1, len(record.tasks) + 1)):

@@ -19,6 +19,7 @@ from bench.evaluation.samples import shape_problem
 from bench.method import Ability, Method, Settings, World
 from bench.method.base import abilities_of, draw_samples
 from bench.metrics.extractors import uses_usual_weights, weights_digest
+from bench.records.rates import RATE
 from bench.running import registry
 from bench.spec import budgets
 from bench.spec.run_spec import RunSpec
@@ -46,15 +47,20 @@ class Setup:
     ) -> "Setup":
         sequence, problems = sequence or load_sequence(spec.sequence), Problems()
         method = method or registry.one_of(spec.method, spec.method_file)
+        given = method.preset | spec.method_overrides
+        tuned = (
+            {RATE: given.pop(RATE)} if RATE in spec.method_overrides.keys() - method.kind.Settings.model_fields else {}
+        )
         with problems.gather():
             protocol = budgets.settings_for(sequence, spec.budget, spec.overrides)
+            in_force = budgets.settings_for(sequence, spec.budget, spec.overrides | tuned)
             asked = catalogue.wanted(protocol.headline, protocol.metrics)
         with problems.gather():
-            settings = checked(method.kind.Settings, method.preset | spec.method_overrides, f"{method.name} setting")
+            settings = checked(method.kind.Settings, given, f"{method.name} setting")
         problems.report()
         world = World(
             **sequence.model_dump(include=set(World.model_fields)),
-            **protocol.model_dump(include=set(World.model_fields)),
+            **in_force.model_dump(include=set(World.model_fields)),
             latent=256 if sequence.size >= 64 else 100,
             replay_scale=min(1, (protocol.train_limit or budgets.PAPER_TASK_IMAGES) / budgets.PAPER_TASK_IMAGES),
         )
@@ -147,6 +153,8 @@ class Setup:
             changed.pop("kds_extractor", None)
         preset = as_json(self.method.kind.Settings.model_construct(**self.method.preset))
         own = {key: value for key, value in as_json(self.settings).items() if value != preset.get(key)}
+        if self.world.learning_rate != self.protocol.learning_rate:
+            own[RATE] = self.world.learning_rate
         return changed | {f"{self.method.name}.{key}": value for key, value in own.items()}
 
     def command(self, seed: int) -> str:

@@ -9,6 +9,7 @@ from synthetic_runs import HOSTILE, TASKS, make, sampler, save, with_history, wi
 
 from bench.evaluation.grids import save_grid, save_strip
 from bench.records import Decision
+from bench.records.curves import CURVES_FILE, LossCurves
 from bench.reporting import figures
 from bench.reporting.figures import bound_curves
 from bench.reporting.figures.comparison import paper_figures
@@ -163,6 +164,23 @@ def test_scores_and_tasks_take_the_users_names(tmp_path):
     assert found["curve", "fid"].axes[0].get_ylabel() == "FID ↓" and "Data" in lines(found["curve", "fid"])
     for key in [("samples", ""), ("samples", "a"), ("forgetting", "a")]:
         assert texts(found[key].axes[0].get_yticklabels()) == ["tops", *TASKS[1:]]
+
+
+def test_each_phase_and_term_has_a_panel_that_breaks_between_tasks(cli, tmp_path):
+    runs, curves, steps = save(tmp_path / "runs", make()), LossCurves(), np.array([1, 2])
+    for task in (1, 2):
+        curves.add(task, 2 * task - 2, [("vae", None, steps, 5.0 * task - steps), ("vae", "$kl", steps, steps / 4)])
+    ((folder, _),) = find_runs(runs)
+    (folder / CURVES_FILE).write_text(curves.model_dump_json())
+    whole, term = drawn(runs)["losses", "degm"].axes
+    assert (whole.get_title(), term.get_title()) == ("vae", "vae: $kl")
+    assert [line.get_xydata().tolist() for line in whole.lines] == [[[1, 4], [2, 3]], [[3, 9], [4, 8]]]
+    assert term.lines[1].get_ydata().tolist() == [0.25, 0.5]
+    assert cli("report", runs, "--out", tmp_path / "site")[0] == 0
+    assert "Training losses" in next((tmp_path / "site").glob("s-f*.html")).read_text()
+    (folder / CURVES_FILE).write_text("{")
+    status, _, err = cli("figures", runs, "--out", tmp_path / "out")
+    assert status == 2 and "curves.json is damaged" in err
 
 
 def test_the_command_writes_the_chosen_methods_at_column_width(cli, tmp_path):

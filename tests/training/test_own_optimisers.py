@@ -1,12 +1,14 @@
 """Any torch optimiser, `every` and named terms, against plain PyTorch loops."""
 
 from functools import partial
+from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
 from torch import nn, optim
 
+import bench
 from bench.data import Images
 from bench.errors import BadInput
 from bench.method import Adam, Batch, Method, Phase, Settings, World
@@ -211,6 +213,19 @@ def test_a_term_may_come_and_go_or_be_a_number_and_observers_get_the_means():
     ]
     assert watcher.losses.keys() == {"first", "first/fit", "first/size", "first/late", "second"}
     assert watcher.losses["first/late"] == 0.5
+
+
+def test_the_manuals_example_runs_and_tensorboard_gets_its_terms(tmp_path):
+    events = pytest.importorskip("tensorboard.backend.event_processing.event_accumulator")
+    manual = (Path(__file__).parents[2] / "docs/own-method.md").read_text().partition("## Losses and optimisers")[2]
+    (tmp_path / "decayed.py").write_text(manual.split("```")[1].removeprefix("python"))
+    settings = {"train_limit": 64, "test_limit": 4}
+    (record,) = bench.run("demo", tmp_path / "decayed.py", budget="smoke", out=tmp_path, set=settings, tensorboard=True)
+    assert record.status == "done"
+    board = events.EventAccumulator(str(tmp_path / record.run / "tensorboard")).Reload()
+    kept = {curve.term: curve.means[0] for curve in read_curves(tmp_path / record.run) if curve.task == 3}
+    assert kept[None] == pytest.approx(kept["elbo"] + kept["decay"])
+    assert board.Scalars("vae/decay loss/task 3")[0].value == pytest.approx(kept["decay"])
 
 
 def test_faulty_terms_are_named():

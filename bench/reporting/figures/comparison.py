@@ -7,7 +7,8 @@ from typing import NamedTuple
 from matplotlib.figure import Figure
 
 from bench.evaluation.catalogue import SCORES, usual_columns
-from bench.reporting.figures import forgetting, samples, scores
+from bench.records.curves import read_curves
+from bench.reporting.figures import forgetting, losses, samples, scores
 from bench.reporting.figures.canvas import save
 from bench.reporting.history import task_scores
 from bench.reporting.runs import Ranking, file_names
@@ -35,6 +36,10 @@ def comparison_figures(ranking: Ranking, folders: Mapping[str, Path], width: flo
         yield Drawn("forgetting", each.entry.label, forgetting.heat_map(ranking, each, scale, width))
     for panel in samples.panels_of(ranking, folders):
         yield Drawn("samples", panel[0].label, samples.samples_after_each_task(ranking, *panel, width))
+    for entry in ranking.entries:
+        for record in entry.done[:1]:
+            if figure := losses.loss_curves(entry, record, read_curves(folders[record.run]), width):
+                yield Drawn("losses", entry.label, figure)
 
 
 def paper_figures(ranking: Ranking, folders: Mapping[str, Path], width: float) -> Iterator[Drawn]:
