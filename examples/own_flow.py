@@ -18,7 +18,7 @@ class OwnFlow(Method[OwnFlowSettings]):
 
     @classmethod
     def refusal(cls, settings, world):
-        return "its U-Net needs a side that is a multiple of 8" if world.size % 8 else None
+        return "it needs continuous images" if world.binary else None
 
     def __init__(self, settings, world):
         super().__init__(settings, world)

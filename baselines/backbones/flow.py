@@ -44,8 +44,8 @@ class Flow(Backbone[FlowSettings]):
 
     @classmethod
     def refusal(cls, settings: Any, world: World) -> str | None:
-        if world.binary or world.size % 8:
-            return "it needs continuous images whose side is a multiple of 8"
+        if world.binary:
+            return "it needs continuous images"
         if settings.conditional and not world.classes:
             return "it is class-conditional, and these images have no classes"
         return None

@@ -10,6 +10,7 @@ from typing import Annotated
 import typer
 
 from bench.errors import BadInput, Problems
+from bench.spec.request import seeds_of
 
 RUNS, RESULTS = Path("runs"), Path("results")
 
@@ -169,13 +170,13 @@ def reproduce(
         comparisons = read()
     if run and table is None:
         problems.add("Name the table to train for, such as `bench reproduce degm-1 --run`, or `all`.")
-    if not all(seed.strip().isdecimal() for seed in seeds.split(",")):
-        problems.add(f"--seeds takes whole numbers such as 0,1,2, not {seeds!r}.")
+    with problems.gather():
+        seeds_of(seeds)
     problems.report()
 
     trained = []
     if run:
-        batches = missing(comparisons, [int(seed) for seed in seeds.split(",")])
+        batches = missing(comparisons, seeds_of(seeds))
         _say(f"{sum(len(batch.methods) * len(batch.seeds) for batch in batches)} runs are missing.")
         for batch in batches:
             # A sequence whose data are absent is refused before it trains, and does not hold up the others.

@@ -49,11 +49,15 @@ def key_of(*parts: object) -> str:
     return hashlib.sha256(json.dumps(parts).encode()).hexdigest()
 
 
+def nearest_existing(path: Path) -> Path:
+    return next(each for each in (path, *path.parents) if each.exists())
+
+
 class Cache:
     def __init__(self, data_dir: Path) -> None:
         self.root = data_dir / "cache"
         # A cluster's shared data folder is often read-only.
-        if not os.access(next(path for path in (self.root, *self.root.parents) if path.exists()), os.W_OK):
+        if not os.access(nearest_existing(self.root), os.W_OK):
             self.root = user_cache() / "cache"
 
     def recall(self, key: str) -> bytes | None:

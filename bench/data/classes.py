@@ -54,7 +54,21 @@ def numbering(sources: Mapping[Task, Source], is_supervised: bool) -> dict[str, 
 
 def kept(task: Task, source: Source, numbers: Mapping[str, int]) -> list[int] | None:
     """The dataset's own labels of the classes that the task keeps."""
-    if task.labels is None or source.train.labels is None:
+    if source.train.labels is None:
+        return None
+    labels = _named(task, source, numbers)
+    if not (task.split_by_class and task.part):
+        return labels
+    dealt = np.array(list(dict.fromkeys(labels or present(source.train))))
+    if len(dealt) < task.split_by_class:
+        raise BadInput(f"{task.dataset}: split_by_class is {task.split_by_class}, and it has {len(dealt)} classes.")
+    if task.class_seed is not None:
+        dealt = np.random.RandomState(task.class_seed).permutation(dealt)
+    return np.array_split(dealt, task.split_by_class)[task.part - 1].tolist()
+
+
+def _named(task: Task, source: Source, numbers: Mapping[str, int]) -> list[int] | None:
+    if task.labels is None:
         return None
     names, known, labels = {label: name for name, label in source.class_names.items()}, present(source.train), []
     label: int | None

@@ -1,7 +1,8 @@
-"""Decodes an image file: PNG by libpng, TIFF by tifffile, and the other formats by Pillow."""
+"""Decodes an image file: PNG by libpng, TIFF by tifffile, and the other formats by Pillow, HEIC with libheif."""
 
 import struct
 from dataclasses import dataclass, replace
+from functools import cache
 from typing import Any, BinaryIO
 
 import numpy as np
@@ -10,8 +11,8 @@ from PIL import ExifTags, Image
 from bench.errors import BadInput
 
 MAX_PIXELS = 64_000_000
-FORMAT_NAMES = "JPEG, PNG, BMP, GIF, TIFF, WebP, PPM, JPEG 2000 or AVIF"
-_PILLOW_FORMATS = ("JPEG", "BMP", "GIF", "WEBP", "PPM", "JPEG2000", "AVIF")
+FORMAT_NAMES = "JPEG, PNG, BMP, GIF, TIFF, WebP, PPM, JPEG 2000, AVIF or HEIC"
+_PILLOW_FORMATS = ("JPEG", "BMP", "GIF", "WEBP", "PPM", "JPEG2000", "AVIF", "HEIF")
 _PNG_START = b"\x89PNG\r\n\x1a\n"
 _TIFF_STARTS = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 _TURNS = {
@@ -55,8 +56,10 @@ def decode(path: str, at_least: int | None = None) -> tuple[Image.Image | Sample
             image: Image.Image | Samples
             if start == _PNG_START:
                 image, orientation = _png(file.read())
+            elif start[:4] in _TIFF_STARTS:
+                image, orientation = _tiff(file)
             else:
-                image, orientation = _tiff(file) if start[:4] in _TIFF_STARTS else _other(file, at_least)
+                return of_pillow(_other(file, at_least))
         return image, _TURNS.get(orientation)
     except (Image.DecompressionBombError, Image.DecompressionBombWarning):
         raise BadInput(f"{path} is over the limit of {MAX_PIXELS:,} pixels an image. Shrink it.") from None
@@ -128,14 +131,28 @@ def _tiff(file: BinaryIO) -> tuple[Samples, Any]:
     return samples, orientation
 
 
-def _other(file: BinaryIO, at_least: int | None) -> tuple[Image.Image | Samples, Any]:
+@cache
+def _add_heif_to_pillow() -> None:
+    from pillow_heif import register_heif_opener
+
+    register_heif_opener()
+
+
+def _other(file: BinaryIO, at_least: int | None) -> Image.Image:
+    _add_heif_to_pillow()
     image = Image.open(file, formats=_PILLOW_FORMATS)
     # A camera's JPEG may carry a preview or a depth map as a further frame.
     _admit(*image.size, frames=1 if image.format == "MPO" else getattr(image, "n_frames", 1))
     if at_least and min(image.size) >= 2 * at_least:
         image.draft(None, (at_least, at_least))
+    return image
+
+
+def of_pillow(image: Image.Image) -> tuple[Image.Image | Samples, Image.Transpose | None]:
+    """As `decode` gives it."""
     image.load()
     orientation = image.getexif().get(ExifTags.Base.Orientation) if image.info.keys() & {"exif", "xmp"} else None
+    turn = _TURNS.get(orientation or 1)
     if image.mode.startswith(("I", "F")):
-        return Samples.of(np.asarray(image, np.float32 if image.mode == "F" else np.uint16)), orientation
-    return image, orientation
+        return Samples.of(np.asarray(image, np.float32 if image.mode == "F" else np.uint16)), turn
+    return image, turn

@@ -2,12 +2,13 @@
 
 import hashlib
 import math
+import shutil
 from collections.abc import Iterable, Iterator, Mapping
 
 import numpy as np
 
 from bench.data import classes, ranges
-from bench.data.cache import Cache, Stored, key_of
+from bench.data.cache import Cache, Stored, key_of, nearest_existing
 from bench.data.folders import PIXEL_MAX_FILE
 from bench.data.origins import Origin
 from bench.data.pixels import Conversion
@@ -17,7 +18,6 @@ from bench.data.splits import Choice, Selection, choose, for_testing, for_valida
 from bench.errors import BadInput, Problems
 from bench.spec.sequence import Task, TaskSequence, sequence_names
 
-MAX_TASK_BYTES = 8 << 30
 _SAMPLE = 1_000
 
 
@@ -40,7 +40,8 @@ class Draft:
         # A task's key describes its own dataset, not a substitute.
         self.pixel_max = source.pixel_max if origin.is_substitute else task.pixel_max or source.pixel_max
         invert, mirror = source.invert != (task.transform == "invert"), task.transform == "mirror"
-        conversion = Conversion(sequence.size, sequence.channels, source.crop, invert, mirror, self.pixel_max)
+        crop = source.crop if origin.is_substitute and task.crop != "square" else task.crop or source.crop
+        conversion = Conversion(sequence.size, sequence.channels, crop, invert, mirror, self.pixel_max)
         self.reader = Reader(task.name, origin, conversion, cache)
 
         self.labels = classes.kept(task, source, numbers)
@@ -54,11 +55,12 @@ class Draft:
         self.require_images(self.split.train, self.split.test)
         self.require_images(planned.train, planned.test)
         self.choice = choose(planned, selection)
-        self.count = len(self.choice.train) + len(self.choice.test)
-        if (needed := self.count * math.prod(self.reader.shape)) > MAX_TASK_BYTES:
+        needed = (len(self.choice.train) + len(self.choice.test)) * math.prod(self.reader.shape)
+        # Its size and not what is free, since the task may be in the cache already.
+        if needed > (disk := shutil.disk_usage(nearest_existing(cache.root)).total):
             raise BadInput(
-                f"Task {task.name!r} would take {needed / 2**30:.1f} GiB, over the limit of "
-                f"{MAX_TASK_BYTES / 2**30:g} GiB a task. Use a smaller size, or `--set train_limit=N`."
+                f"Task {task.name!r} would take {needed / 2**30:.1f} GiB, and the disk of {cache.root} holds "
+                f"{disk / 2**30:.1f} GiB. Use another --data-dir, a smaller size, or `--set train_limit=N`."
             )
         self.reader.expect(self.choice.train)
         self.reader.expect(self.choice.test)
@@ -74,11 +76,11 @@ class Draft:
 
     def _check_labels(self, *parts: Part) -> None:
         limit, name, path = self.sequence.classes, self.task.name, self.origin.path
-        if (self.task.labels or limit) and any(part.labels is None for part in parts):
+        if (self.task.labels or self.task.split_by_class or limit) and any(part.labels is None for part in parts):
             raise BadInput(
                 f"Task {name!r} needs labels, and {path} has none"
                 + "".join(f" ({note})" for note in self.source.notes)
-                + ". An .npz holds them as whole numbers or names in train_labels and test_labels; "
+                + ". An .npz holds them as whole numbers, names or one-hot rows in train_labels and test_labels; "
                 "a folder keeps each image in a subfolder for its class."
             )
         found = classes.present(*map(self.numbered, parts))
@@ -94,7 +96,7 @@ class Draft:
 
     def require_images(self, train: Part, test: Part, when: str = "") -> None:
         if not len(train) or not len(test):
-            among = f" of the classes {list(self.task.labels)}" if self.task.labels else ""
+            among = f" of the classes {list(self.task.labels or self.labels)}" if self.labels else ""
             raise BadInput(
                 f"Task {self.task.name!r} has {len(train)} training and {len(test)} {self.selection.split} "
                 f"images{among}{when}. It needs at least one of each."
@@ -174,12 +176,13 @@ class Draft:
         split = "a seeded" if self.split.is_seeded else "the official" if self.origin.is_official else "its own"
         names = {label: name for name, label in self.source.class_names.items()}
         found = [names.get(label, label) for label in classes.present(self.split.train, self.split.test)]
+        shown = listed(found, 50 if self.task.part else 5)
         white = (
             f" (stored white is {self.pixel_max:g})" if self.pixel_max else " (from masks of 0 and 1)" * self.has_masks
         )
         facts = [
             f"{train} training and {test} {self.selection.split} images, by {split} split",
-            found and f"{len(found):,} {'class' if len(found) == 1 else 'classes'} ({listed(found, 5)})",
+            found and f"{len(found):,} {'class' if len(found) == 1 else 'classes'} ({shown})",
             f"pixels {stored.extremes[0]} to {stored.extremes[1]}{white}",
             self.clipped and f"{self.clipped:,} training images clipped at pixel_max",
             *self.shortfalls,

@@ -3,9 +3,9 @@
 import os
 import unicodedata
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import suppress
-from itertools import islice
+from itertools import islice, takewhile
 from pathlib import Path
 
 import numpy as np
@@ -19,10 +19,10 @@ from bench.errors import BadInput
 PIXEL_MAX_FILE = "pixel_max.txt"
 _SUFFIXES = (
     *(".jpg", ".jpeg", ".jpe", ".jfif", ".mpo", ".png", ".apng", ".bmp", ".dib", ".gif", ".tif", ".tiff", ".webp"),
-    *(".ppm", ".pgm", ".pbm", ".pnm", ".jp2", ".j2k", ".j2c", ".jpf", ".jpx", ".avif"),
+    *(".ppm", ".pgm", ".pbm", ".pnm", ".jp2", ".j2k", ".j2c", ".jpf", ".jpx", ".avif", ".heic", ".heif", ".hif"),
 )
 _REFUSED_SUFFIXES = (
-    *(".heic", ".heif", ".hif", ".jxl", ".jxr", ".wdp", ".jls", ".bpg", ".qoi", ".tga", ".pcx", ".ico", ".dds", ".sgi"),
+    *(".jxl", ".jxr", ".wdp", ".jls", ".bpg", ".qoi", ".tga", ".pcx", ".ico", ".dds", ".sgi"),
     *(".ras", ".xbm", ".xpm", ".pam", ".pfm", ".exr", ".hdr", ".psd", ".xcf", ".svg", ".eps", ".emf", ".wmf"),
     *(".dcm", ".dicom", ".ima", ".nii", ".nii.gz", ".nrrd", ".mha", ".mhd", ".mrc", ".fits", ".fit", ".fts"),
     *(".svs", ".ndpi", ".czi", ".nd2", ".lif", ".lsm", ".btf"),
@@ -113,7 +113,10 @@ def read_folder(root: Path) -> Source:
         passed_over.insert(0, f"{len(outside):,} outside the split's folders ({example!r})")
     notes = [f"passed over: {listed(passed_over, 5)}"] if passed_over else []
 
-    classes = _classes(depths) if depths else {folder: folder[0] if folder else "" for folder in folders.values()}
+    names = _from_the_class(depths) if depths else {folder: folder for folder in folders.values()}
+    if wrappers := _wrappers(names.values()):
+        notes.append(f"its classes are the folders in {'/'.join(wrappers)}/")
+    classes = {folder: each[len(wrappers)] if each else "" for folder, each in names.items()}
     strays = [path for each in members.values() for path, folder in each if not classes[folder]]
     if strays and any(classes.values()):
         notes.append(f"no classes, since {os.path.relpath(strays[0], root)!r} is in no class's folder")
@@ -183,13 +186,23 @@ def _split_depths(root: Path, folders: set[Folder]) -> dict[Folder, int]:
     return {}
 
 
-def _classes(depths: dict[Folder, int]) -> dict[Folder, str]:
-    """The folder below the split, as in train/cat/, or else the one above it, as in cat/train/."""
+def _from_the_class(depths: dict[Folder, int]) -> dict[Folder, Folder]:
+    """The names below the split, as in train/cat/, or else the one above it, as in cat/train/."""
     below, above, inside = {}, {}, defaultdict(set)
     for folder, depth in depths.items():
         inside[folder[: depth + 1]].add(folder[depth + 1 : depth + 2])
     for folder, depth in depths.items():
         # An archive often repeats a split's folder, as in seg_train/seg_train/cat/.
         start = depth + 1 + (inside[folder[: depth + 1]] == {(folder[depth],)})
-        below[folder], above[folder] = "".join(folder[start : start + 1]), folder[depth - 1] if depth else ""
-    return above if len(set(below.values())) == 1 and len(set(above.values())) > 1 else below
+        below[folder], above[folder] = folder[start:], folder[:depth][-1:]
+    return above if len({names[:1] for names in below.values()}) == 1 and len(set(above.values())) > 1 else below
+
+
+def _wrappers(folders: Collection[Folder]) -> Folder:
+    """The lone folders above the classes, as when an archive unpacks to pets/pets/cat/ and pets/pets/dog/.
+
+    One that holds images itself, or is named by a number, is taken for the only class.
+    """
+    levels = takewhile(lambda names: len(set(names)) == 1, zip(*folders, strict=False))
+    lone = tuple(names[0] for names in levels)
+    return () if lone in folders or (lone and lone[0].isdecimal()) else lone

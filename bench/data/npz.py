@@ -56,7 +56,7 @@ def _aspect(sides: tuple[int, ...]) -> float:
     return max(sides) / min(sides)
 
 
-def _layout(shape: tuple[int, ...], is_counted: bool) -> tuple[tuple[int, ...], bool]:
+def layout(shape: tuple[int, ...], is_counted: bool) -> tuple[tuple[int, ...], bool]:
     """The shape of one image, and whether its channels come first. `is_counted`: labels vouch for the first axis."""
     sides = shape[1:]
     length = math.prod(sides)
@@ -77,14 +77,14 @@ def _layout(shape: tuple[int, ...], is_counted: bool) -> tuple[tuple[int, ...], 
     return (sides if channels_first else (*plane, channels)), channels_first
 
 
-class _InArchive:
+class InArchive:
     """One array of images in an .npz."""
 
     def __init__(self, path: Path, key: str, label_count: int | None) -> None:
         self.path, self.key = path, key
         with _opened(path, key) as archive, archive.open(f"{key}.npy") as file:
             self.shape, self.fortran, self.dtype = _header(file)
-            self.sides, self.channels_first = _layout(self.shape, self.shape[:1] == (label_count,))
+            self.sides, self.channels_first = layout(self.shape, self.shape[:1] == (label_count,))
             size = math.prod(self.sides)
             if size // self.sides[0 if self.channels_first else 2] > MAX_PIXELS or len(self) > MAX_IMAGES:
                 raise ValueError(f"{self.shape} is over the limit of {MAX_IMAGES:,} images of {MAX_PIXELS:,} pixels")
@@ -114,28 +114,32 @@ class _InArchive:
                 yield np.frombuffer(stored, self.dtype).reshape(-1, *self.shape[1:])[rows[low:high] - start]
 
 
-def _keys(path: Path) -> list[str]:
+def keys_in(path: Path) -> list[str]:
     with _opened(path) as archive:
         return [name.removesuffix(".npy") for name in archive.namelist() if name.endswith(".npy")]
 
 
 def _column(path: Path, key: str | None) -> np.ndarray | None:
-    """A list of numbers or of names, or None where the array is absent or something else."""
-    if key not in _keys(path):
+    """A list of numbers or of names, or None where the array is absent or something else. One-hot rows are numbers."""
+    if key not in keys_in(path):
         return None
     with _opened(path, str(key)) as archive, archive.open(f"{key}.npy") as file:
         try:
-            shape, _, dtype = _header(file, "buifUS")
+            shape, fortran, dtype = _header(file, "buifUS")
         except ValueError:
             return None
         count = math.prod(shape)
-        if count not in (shape or (1,)) or not 0 < count * dtype.itemsize <= _MAX_WHOLE_BYTES:
+        is_table = count not in (shape or (1,))
+        if (is_table and (len(shape) > 2 or dtype.kind in "US")) or not 0 < count * dtype.itemsize <= _MAX_WHOLE_BYTES:
             return None
         values = np.frombuffer(file.read(count * dtype.itemsize), dtype, count)
+        if is_table:
+            rows = values.reshape(shape, order="F" if fortran else "C")
+            return rows.argmax(1) if ((np.count_nonzero(rows, 1) == 1) & (rows.max(1) == 1)).all() else None
         return np.char.decode(values, "utf-8") if dtype.kind == "S" else values
 
 
-def _labels(path: Path, key: str | None) -> np.ndarray | None:
+def read_labels(path: Path, key: str | None) -> np.ndarray | None:
     """Whole numbers or names."""
     values = _column(path, key)
     if values is None or values.dtype.kind == "U":
@@ -153,14 +157,14 @@ def _names(keys: list[str], role: str) -> tuple[str | None, str | None]:
 
 
 def read_npz(path: Path, also_read: tuple[str, ...] = ()) -> Source:
-    keys = _keys(path)
+    keys = keys_in(path)
     stores, labels, read = {}, {}, {"class_names", "pixel_max", *also_read}
     for role in _IMAGE_KEYS:
         images_key, labels_key = _names(keys, role)
         if images_key is None:
             continue
-        column = _labels(path, labels_key)
-        stores[role] = _InArchive(path, images_key, None if column is None else len(column))
+        column = read_labels(path, labels_key)
+        stores[role] = InArchive(path, images_key, None if column is None else len(column))
         read.add(images_key)
         if column is not None:
             if len(column) != len(stores[role]):
@@ -195,7 +199,7 @@ def read_npz(path: Path, also_read: tuple[str, ...] = ()) -> Source:
 
 
 def _pixel_max(path: Path) -> float | None:
-    if "pixel_max" not in _keys(path):
+    if "pixel_max" not in keys_in(path):
         return None
     stated = _column(path, "pixel_max")
     if stated is None or len(stated) != 1 or stated.dtype.kind == "U" or not 0 < stated[0] < np.inf:
@@ -206,7 +210,7 @@ def _pixel_max(path: Path) -> float | None:
 def read_omniglot_npz(path: Path) -> Source:
     """A stand-in for the 28 px Omniglot. One that names its drawers is split by them, and made white on black."""
     keys = ("train_drawers", "test_drawers")
-    source, drawers = read_npz(path, keys), [each for key in keys if (each := _labels(path, key)) is not None]
+    source, drawers = read_npz(path, keys), [each for key in keys if (each := read_labels(path, key)) is not None]
     if source.test is None or len(drawers) < 2:
         return source
     if [len(each) for each in drawers if each.dtype.kind != "U"] != [len(source.train), len(source.test)]:

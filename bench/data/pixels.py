@@ -1,13 +1,14 @@
 """Turns stored images of any size and depth into uint8 arrays of a sequence's shape."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 from PIL import Image
 from xxhash import xxh3_64_intdigest
 
-from bench.data.decoders import Samples, decode
-from bench.data.sources import Block
+from bench.data.decoders import Samples, decode, of_pillow
 from bench.errors import BadInput
 
 DIM = 0.25
@@ -23,15 +24,16 @@ The peak is NaN where a value is negative or NaN. For an 8-bit image that is not
 class Conversion:
     size: int
     channels: int
-    crop: int | None = None
+    crop: int | Literal["square"] | None = None
     invert: bool = False
     mirror: bool = False
     pixel_max: float | None = None
 
-    def __call__(self, block: Block) -> tuple[np.ndarray, np.ndarray]:
+    def __call__(self, block: np.ndarray | Sequence[str | np.ndarray | Image.Image]) -> tuple[np.ndarray, np.ndarray]:
         """The images, N x C x H x W, and their FACTS. Names every file of the block that cannot be read."""
         facts, shape = np.zeros(len(block), FACTS), (self.size, self.size, self.channels)
-        if isinstance(block, np.ndarray) and (block.shape[1:], block.dtype, self.pixel_max) == (shape, np.uint8, None):
+        is_whole = self.pixel_max is None and self.crop in (None, "square")
+        if isinstance(block, np.ndarray) and is_whole and (block.shape[1:], block.dtype) == (shape, np.uint8):
             pixels, facts["peak"], facts["white"] = block.transpose(0, 3, 1, 2), block.max((1, 2, 3)), 255
         else:
             pixels = np.empty((len(block), self.channels, self.size, self.size), np.uint8)
@@ -50,10 +52,13 @@ class Conversion:
         facts["hash"] = [xxh3_64_intdigest(image.data) for image in pixels]
         return pixels, facts
 
-    def _one(self, stored: str | np.ndarray) -> tuple[np.ndarray, float, float]:
+    def _one(self, stored: str | np.ndarray | Image.Image) -> tuple[np.ndarray, float, float]:
         # Four times the size still leaves plenty to average over.
-        at_least = None if self.crop else 4 * self.size
-        image, turn = decode(stored, at_least) if isinstance(stored, str) else (Samples.of(stored), None)
+        at_least = None if isinstance(self.crop, int) else 4 * self.size
+        if isinstance(stored, str):
+            image, turn = decode(stored, at_least)
+        else:
+            image, turn = of_pillow(stored) if isinstance(stored, Image.Image) else (Samples.of(stored), None)
         if isinstance(image, Image.Image):
             if self.pixel_max is None and (peak := (fitted := self._fit(image, turn)).max()) > DIM * 255:
                 return fitted, peak, 255
@@ -76,7 +81,8 @@ class Conversion:
     def _fit(self, image: Image.Image, turn: Image.Transpose | None) -> np.ndarray:
         image = image if turn is None else image.transpose(turn)
         if self.crop:
-            width, height = min(self.crop, image.width), min(self.crop, image.height)
+            side = self.crop if isinstance(self.crop, int) else min(image.size)
+            width, height = min(side, image.width), min(side, image.height)
             left, top = (image.width - width) // 2, (image.height - height) // 2
             image = image.crop((left, top, left + width, top + height))
         if image.has_transparency_data:

@@ -79,7 +79,9 @@ class PausedTrainer(Trainer):
         self.stepper = super()._stepper(*arguments)
         self.start = {name: value.to("cpu", copy=True) for name, value in self.method.state_dict().items()}
         self.first_weights = [_joined(each.parameters).cpu() for each in self.stepper.optimisers]
-        self.first_feed = deepcopy(self.stepper.feed, {id(self.stepper.feed.stored): self.stepper.feed.stored})
+        assert isinstance(self.stepper.feed.stored, Tensor)
+        self.stored = self.stepper.feed.stored
+        self.first_feed = deepcopy(self.stepper.feed, {id(self.stored): self.stored})
         return self.stepper
 
     def to_next_multiple(self, steps: int) -> Work[None]:
@@ -146,7 +148,7 @@ class _Fast:
     def _first_steps(self) -> Tensor:
         self._advance(self.workload.checked_steps)
         if self.compiles:
-            return _gain(self.first.method, self.first.start, self.first.first_feed.stored)
+            return _gain(self.first.method, self.first.start, self.first.stored)
         optimisers = self.first.stepper.optimisers
         return _outcome([o.means for o in optimisers], [o.parameters for o in optimisers], self.first.first_weights)
 
@@ -165,7 +167,7 @@ class _Reference:
     def _loop(self) -> PlainTraining:
         self.fast.answer()
         trainer = self.fast.first
-        loop = self.workload.plain(trainer.method, trainer.first_feed.stored)
+        loop = self.workload.plain(trainer.method, trainer.stored)
         loop.model.load_state_dict(trainer.start)
         return loop
 
@@ -178,7 +180,7 @@ class _Reference:
                 loop.step(trainer.first_feed.batch(torch.tensor(step, device=device), trainer.stepper.steps).images)
         self.flops = counter.total // self.workload.checked_steps
         if self.fast.compiles:
-            return _gain(loop.model, trainer.start, trainer.first_feed.stored)
+            return _gain(loop.model, trainer.start, trainer.stored)
         weights = [optimiser.param_groups[0]["params"] for optimiser in loop.optimisers]
         means = [
             [o.state[weight]["exp_avg"] for weight in own] for o, own in zip(loop.optimisers, weights, strict=True)

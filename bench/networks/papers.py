@@ -15,8 +15,9 @@ from bench.networks.winograd import SameSizeConv
 from bench.spec.world import World
 
 DECODER_CHANNELS = (256, 256, 256, 256, 256)
-"""The 8x8 map, then the layers that double, keep, double and keep its size."""
-EXTRA_DOUBLINGS = {32: (), 64: (128,), 128: (128, 64)}
+"""The first map, of up to 8x8, then the layers that double, keep, double and keep its size."""
+EXTRA_DOUBLINGS = (128, 64, 32)
+"""One more above each of the sizes 32, 64 and 128. The papers have those three sizes, and no others."""
 
 
 class ToGaussian(nn.Module):
@@ -29,6 +30,17 @@ class ToGaussian(nn.Module):
         return Gaussian(mean, (F.softplus(spread) + 1e-6).log() if self.softplus else spread)
 
 
+class Trim(nn.Module):
+    """Cuts a map down to the image's size."""
+
+    def __init__(self, size: int) -> None:
+        super().__init__()
+        self.size = size
+
+    def forward(self, x: Tensor) -> Tensor:
+        return x[..., : self.size, : self.size].contiguous()
+
+
 class Networks:
     """Makes fresh networks: dense below 32x32, convolutional from there. Decoders end in raw outputs for `pixels`."""
 
@@ -38,6 +50,8 @@ class Networks:
         self._width = world.width * scale
         self.features = self._wide(1024) if world.convolutional else round(world.hidden * scale)
         """Outputs of `body`."""
+        self._extra_doublings = EXTRA_DOUBLINGS[: sum(world.size > size for size in (32, 64, 128))]
+        self._magnification = 4 * 2 ** len(self._extra_doublings)
 
     def body(self) -> nn.Sequential:
         """An encoder or critic up to its last hidden layer."""
@@ -145,21 +159,25 @@ class Networks:
         return nn.Sequential(*(part for layer in layers for part in (layer, nn.LeakyReLU(0.2))))
 
     def _to_features(self, channels: int) -> nn.Sequential:
-        inputs = self._wide(channels) * (self.world.size // 16) ** 2
-        return nn.Sequential(nn.Flatten(), self.linear(inputs, self.features), nn.LeakyReLU(0.2))
+        # Above 128 one more halving keeps the map within 8x8, or the dense layer would outweigh all the others.
+        halvings = self._down(self._wide(channels), [channels] * (self.world.size > 128))
+        inputs = self._wide(channels) * math.ceil(self.world.size / (32 if halvings else 16)) ** 2
+        return nn.Sequential(*halvings, nn.Flatten(), self.linear(inputs, self.features), nn.LeakyReLU(0.2))
 
     def _to_map(self, inputs: int, channels: int) -> nn.Sequential:
-        shape = (self._wide(channels), 8, 8)
+        side = math.ceil(self.world.size / self._magnification)
+        shape = (self._wide(channels), side, side)
         return nn.Sequential(self.linear(inputs, math.prod(shape)), nn.ReLU(), nn.Unflatten(-1, shape))
 
     def _up(self, channels: Sequence[int] = DECODER_CHANNELS) -> list[nn.Module]:
-        sizes = [self._wide(count) for count in (*channels, *EXTRA_DOUBLINGS[self.world.size])]
+        sizes = [self._wide(count) for count in (*channels, *self._extra_doublings)]
         layers: list[nn.Module] = []
         for index, (a, b) in enumerate(pairwise(sizes)):
             # A transposed convolution of stride 1 is a convolution with its kernel flipped.
             layer = SameSizeConv(a, b) if index in (1, 3) else nn.ConvTranspose2d(a, b, 3, 2, 1, 1)
             layers += [self._start(layer), nn.ReLU(inplace=True)]
-        return [*layers, self._start(nn.Conv2d(sizes[-1], self.world.channels, 3, 1, 1))]
+        layers.append(self._start(nn.Conv2d(sizes[-1], self.world.channels, 3, 1, 1)))
+        return [*layers, Trim(self.world.size)] if self.world.size % self._magnification else layers
 
 
 def widen(layer: nn.Module, inputs: int = 0, outputs: int = 0) -> None:

@@ -34,7 +34,7 @@ class Block(nn.Module):
 
 
 class UNet(nn.Module):
-    """It reads 2x2 patches, so no layer works at the full resolution. The side must be a multiple of 8."""
+    """It reads 2x2 patches, so no layer works at the full resolution."""
 
     frequencies: Tensor
 
@@ -56,6 +56,8 @@ class UNet(nn.Module):
 
     def forward(self, x: Tensor, time: Tensor, labels: Tensor | None = None) -> Tensor:
         """`time` is from 0 to 1: one for each image, or one for all."""
+        if spare := -(side := x.shape[-1]) % 8:
+            return self.forward(F.pad(x, (0, spare, 0, spare)), time, labels)[..., :side, :side].contiguous()
         angles = time[:, None] * self.frequencies
         condition = self.time(torch.cat([angles.sin(), angles.cos()], 1))
         condition = self.condition(condition + self.classes(labels) if self.classes else condition)

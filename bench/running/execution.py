@@ -9,7 +9,6 @@ from datetime import timedelta
 from pathlib import Path
 from typing import Protocol
 
-import numpy as np
 import torch
 from filelock import Timeout
 
@@ -163,7 +162,7 @@ class _Execution(Observer):
 
     def _trainer(self, file: str) -> Trainer:
         protocol = self.run.setup.protocol
-        engine = Engine(self.device, protocol.precision, protocol.compile)
+        engine = Engine(self.device, protocol.precision, protocol.compile, memory_cap=protocol.memory_cap)
         return Trainer(self.run.setup.build, self.run.seed, engine, self.run.folder, model_file=file)
 
     def _measure(self, trainer: Trainer, after_task: int, file: str) -> Work[None]:
@@ -178,12 +177,10 @@ class _Execution(Observer):
         write_record(self.run.folder, self.record)
         (self.run.folder / SCORES_FILE).unlink(missing_ok=True)
 
-    def _training_images(self, after_task: int) -> Images:
+    def _training_images(self, after_task: int) -> list[Images]:
         tasks = self.run.tasks if self.record.ceiling else self.run.tasks[after_task - 1 : after_task]
-        sets = list({task.name: task.train for task in tasks}.values())
-        labels = [each.labels for each in sets if each.labels is not None and self.run.setup.world.classes]
-        pixels = np.concatenate([each.pixels for each in sets]) if len(sets) > 1 else sets[0].pixels
-        return Images(pixels, np.concatenate(labels) if labels else None)
+        sets = {task.name: task.train for task in tasks}.values()
+        return [each if self.run.setup.world.classes else Images(each.pixels) for each in sets]
 
     def _open(self, neighbours: int) -> None:
         record = self.record

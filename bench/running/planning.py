@@ -18,12 +18,10 @@ from bench.running.registry import NamedMethod
 from bench.running.run import Run
 from bench.running.setup import Setup
 from bench.spec import budgets
-from bench.spec.request import Request
+from bench.spec.request import MOST_RUNS, Request, seeds_of
 from bench.spec.run_spec import RunSpec
 from bench.spec.sequence import TaskSequence, load_sequence, sequence_names
 from bench.spec.settings import HarnessSettings, listed, pairs, unset
-
-MOST_RUNS = 10_000
 
 
 class Planner:
@@ -32,7 +30,9 @@ class Planner:
     def __init__(self, request: Request, problems: Problems) -> None:
         self.problems, self.out = problems, Path(request.out).expanduser()
         self.data_dir = Path(request.data_dir or data.default_data_dir()).expanduser().resolve()
-        self.seeds = _seeds(request.seeds, problems)
+        self.seeds = [0]
+        with problems.gather():
+            self.seeds = seeds_of(request.seeds)
         self.sequence: TaskSequence | None = None
         self.notices: list[str] = []
         """What was read of each task, and why a run starts afresh."""
@@ -137,13 +137,6 @@ def load_extractors(wanted: Sequence[Setup], device: torch.device, problems: Pro
             load_extractor(name, device)
 
 
-def _seeds(given: Any, problems: Problems) -> list[int]:
-    if (texts := listed(given)) and all(text.isdecimal() for text in texts):
-        return list(dict.fromkeys(map(int, texts)))
-    problems.add(f"Seeds are one or more whole numbers from 0, as in --seeds 0,1,2, not {given!r}.")
-    return [0]
-
-
 def _methods(
     given: Sequence[str], sequence: TaskSequence | None, problems: Problems
 ) -> tuple[list[NamedMethod], set[str]]:
@@ -176,6 +169,7 @@ def _route(
     own: dict[str, dict[str, Any]] = {method.name: {} for method in methods}
     for key, value in settings.items():
         name, _, setting = key.rpartition(".")
+        name = name if name in own or any(method.kind.name == name for method in methods) else name.lower()
         targets = [name] if name in own else [method.name for method in methods if method.kind.name == name]
         targets = targets or [method.name for method in methods if name and method.name.startswith(f"{name}-")]
         if name and not targets:

@@ -37,13 +37,13 @@ class SampleFiles:
             return cls._in_folder(path)
         if not (path.is_file() and path.suffix.lower() == ".npz"):
             raise BadInput(f"{path} is neither a folder of images nor an .npz file. Give --samples one of those.")
-        keys = npz._keys(path)
+        keys = npz.keys_in(path)
         of_labels = next((key for key in LABEL_KEYS if key in keys), None)
         others = [key for key in keys if key != of_labels]
         if len(candidates := [key for key in others if key in IMAGE_KEYS] or others) != 1:
             raise BadInput(f"{path} must hold one array of images, named `samples`. It has: {listed(keys) or 'none'}.")
-        labels = npz._labels(path, of_labels)
-        store = npz._InArchive(path, candidates[0], None if labels is None else len(labels))
+        labels = npz.read_labels(path, of_labels)
+        store = npz.InArchive(path, candidates[0], None if labels is None else len(labels))
         if of_labels and (labels is None or labels.dtype.kind == "U" or len(labels) != len(store)):
             return cls(path, Part.whole(store), f"`{of_labels}` must hold one class number for each sample")
         return cls(path, Part.whole(store, labels))

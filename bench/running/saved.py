@@ -46,6 +46,9 @@ def load_model(
 def find_run(root: Path, **wanted: object) -> tuple[Path, Record]:
     records = read_records(root)
     asked = {key: value for key, value in wanted.items() if value is not None}
+    for key in asked.keys() & {"sequence", "method"}:
+        if all(getattr(record, key) != asked[key] for _, record in records):
+            asked[key] = str(asked[key]).lower()
     found = [pair for pair in records if all(getattr(pair[1], key) == value for key, value in asked.items())]
     if len(found) != 1:
         names = ", ".join(record.run for _, record in (found or records)[:20]) or "none"

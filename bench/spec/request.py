@@ -1,9 +1,15 @@
 """What `bench run` and `bench.run` are asked for. The command's options are made from these fields."""
 
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, NamedTuple
+
+from bench.errors import BadInput
+from bench.spec.settings import listed
+
+MOST_RUNS = 10_000
 
 Pairs = Mapping[str, Any] | Iterable[str] | None
 
@@ -23,7 +29,7 @@ class Request:
     methods: Annotated[
         str | Path | Iterable[str | Path], Option(str, "all|A,B|FILE.py", "Names and files, separated by commas.")
     ] = "all"
-    seeds: Annotated[int | str | Iterable[int], Option(str, "0,1,2")] = "0"
+    seeds: Annotated[int | str | Iterable[int], Option(str, "0,1,2|0-4")] = "0"
     budget: Annotated[
         str | None, Option(str, "paper|small|quick|smoke", "`paper` unless given; `quick` for `demo`.")
     ] = None
@@ -46,3 +52,14 @@ class Request:
     gpus: Annotated[str | int | None, Option(str, "0|1|TYPE:1", "A job's. 1 where there are GPUs.", "SLURM")] = None
     cpus: Annotated[int | None, Option(int, "N", "A job's. 2 unless given.", "SLURM")] = None
     sbatch: Annotated[Pairs, Option(list[str], "KEY=VALUE", "Any other option: `mem=32G`.", "SLURM")] = None
+
+
+def seeds_of(given: int | str | Iterable[int]) -> list[int]:
+    """A range such as 0-4 includes both ends."""
+    matches = [re.fullmatch(r"(\d+)(?:\s*-\s*(\d+))?", text) for text in listed(given)]
+    spans = [range(int(match[1]), int(match[2] or match[1]) + 1) if match else range(0) for match in matches]
+    if not (spans and all(spans)):
+        raise BadInput(f"Seeds are one or more whole numbers from 0, as in --seeds 0,1,2 or 0-4, not {given!r}.")
+    if sum(span.stop - span.start for span in spans) > MOST_RUNS:
+        raise BadInput(f"One command makes from 1 to {MOST_RUNS:,} runs. Give fewer seeds.")
+    return list(dict.fromkeys(seed for span in spans for seed in span))

@@ -6,7 +6,16 @@ from enum import Flag, auto
 from functools import cache
 from typing import Annotated, Any, Literal, TypeVar
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PositiveFloat, PositiveInt, ValidationError
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ByteSize,
+    ConfigDict,
+    Field,
+    PositiveFloat,
+    PositiveInt,
+    ValidationError,
+)
 from pydantic_core import to_jsonable_python
 
 from bench.errors import BadInput, Problems, explain, unknown
@@ -62,6 +71,8 @@ class HarnessSettings(BaseModel):
     fid_images: Annotated[int, MEASURING] = Field(10_000, ge=2, le=100_000)
     precision: Annotated[Literal["auto", "float32", "bfloat16"], VARIANT] = "auto"
     compile: Annotated[Literal["auto", "on", "off"], EXECUTION] = "auto"
+    memory_cap: Annotated[ByteSize | None, EXECUTION] = Field(None, ge=1)
+    """For a task's images and its replay set on the device, such as `2GB`. Beyond it they are read from the disk."""
     keep_models: Annotated[bool, EXECUTION] = False
     # Bounds change no weight, but can only be measured while a run trains.
     bound_points: Annotated[int, VARIANT] = Field(0, ge=0, le=1000)

@@ -30,6 +30,7 @@ class Engine:
     precision: str = "auto"
     compile: str = "auto"
     capture: bool = True
+    memory_cap: int | None = None
 
 
 class Stepper:
@@ -87,6 +88,8 @@ class Stepper:
         pays = self.steps >= COMPILE_PAYS_FROM[self.device.type]
         wants_compiling = pays if self.engine.compile == "auto" else self.engine.compile == "on"
         wants_capturing = self.engine.capture and self.device.type == "cuda"
+        if self.feed.streams:
+            wants_capturing, self.notes["captured"] = False, "no: its images are streamed from the disk"
         if self.done >= self.steps or not (wants_compiling or wants_capturing):
             return
         if any(map(is_lazy, self._parameters)):

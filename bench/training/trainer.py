@@ -77,14 +77,14 @@ class Trainer:
         """`plan`, `grow` and `begin_task`. A given plan is one that an interrupted run had already made."""
         self._decide(self._call("plan", lambda: self.method.plan(task)) if plan is None else plan)
         lesson = self._call("begin", lambda: self.method.begin_task(task)) or Lesson()
-        return lesson, self._call("replay", lambda: Feed(task, lesson))
+        return lesson, self._call("replay", lambda: Feed(task, lesson, self.folder))
 
-    def learn(self, images: Images) -> Work[None]:
+    def learn(self, images: Images | Sequence[Images]) -> Work[None]:
         """Trains on the next task. Afterwards the model is in eval mode, and saved."""
         self._clock = time.monotonic()
         first = len(self.position.decisions)
         resumed, tensors = self._saved_progress()
-        task = TaskImages(images, self.method.world, self.engine.device, self.extractor)
+        task = TaskImages(images, self.method.world, self.engine.device, self.extractor, self.engine.memory_cap)
         lesson, feed = self.open_task(task, resumed.decisions[first].plan if resumed else None)
         if resumed:
             for index, decision in enumerate(resumed.decisions[first + 1 :], first + 1):

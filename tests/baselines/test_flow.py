@@ -90,7 +90,7 @@ def test_the_network_reads_its_time_and_its_class():
 
 @pytest.mark.parametrize(
     ("changes", "conditional", "reason"),
-    [({"binary": True}, False, "continuous"), ({"size": 28}, False, "multiple of 8"), ({}, True, "no classes")],
+    [({"binary": True}, False, "continuous"), ({}, True, "no classes")],
 )
 def test_it_refuses_images_that_it_cannot_learn(changes, conditional, reason):
     assert reason in Flow.refusal(FlowSettings(conditional=conditional), WORLD.model_copy(update=changes))

@@ -66,9 +66,9 @@ def test_arrays_whose_class_names_disagree_are_refused(tmp_path, some_tasks, nam
         some_tasks(tmp_path / "a.npz", tmp_path / "b.npz", classes=4)
 
 
-def test_a_stray_image_or_an_extra_level_is_named(tmp_path, folder, one_task):
+def test_a_stray_image_or_a_lone_class_is_named(tmp_path, folder, one_task):
     write_images(folder("a", "cat", "dog") / "train", pictures("stray", 1), "cover.png")
     with pytest.raises(BadInput, match=r"train/cover\.png' is in no class's folder"):
         one_task(tmp_path / "a", classes=2)
-    with pytest.raises(BadInput, match="is of the class 'photos'"):
-        one_task(folder("b", "photos/cat", "photos/dog"), classes=2)
+    with pytest.raises(BadInput, match="is of the class 'cat'"):
+        one_task(folder("b", "cat"), classes=2)

@@ -1,5 +1,6 @@
 import unicodedata
 import zipfile
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -76,8 +77,8 @@ def test_limits_are_refused_before_decoding(tmp_path, one_task, monkeypatch):
     monkeypatch.setattr(decoders, "MAX_PIXELS", 1000)
     with pytest.raises(BadInput, match="limit of 1,000 pixels"):
         one_task(folder)
-    monkeypatch.setattr(draft, "MAX_TASK_BYTES", 9000)
-    with pytest.raises(BadInput, match="GiB a task"):
+    monkeypatch.setattr(draft.shutil, "disk_usage", lambda _: SimpleNamespace(total=9000))
+    with pytest.raises(BadInput, match="another --data-dir"):
         one_task(folder)
 
 
@@ -150,7 +151,7 @@ def test_labels_or_a_channel_axis_settle_which_axis_counts_the_images(tmp_path, 
     assert len(one_task(tmp_path / "labelled.npz").train) == len(one_task(tmp_path / "explicit.npz").train) == 29
 
 
-@pytest.mark.parametrize("name", ["scan.DCM", "phone.heic", "brain.nii.gz", "new.jxl"])
+@pytest.mark.parametrize("name", ["scan.DCM", "brain.nii.gz", "new.jxl"])
 def test_images_in_other_formats_are_refused_whatever_the_limit(tmp_path, one_task, name):
     (write_images(tmp_path / "own", pictures("a", 5)) / name).write_bytes(b"image")
     with pytest.raises(BadInput, match=f"{name}: this format is not read"):

@@ -57,8 +57,10 @@ def test_a_users_file_is_read_as_windows_saves_it(tmp_path):
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
-        ("size = 32", "size = 48", "binary at size 28 or continuous at size 32, 64 or 128"),
-        ("size = 32", "size = 28\nbinary = false", "continuous at 28 is not supported"),
+        ("size = 32", "size = 15", "from 16 to 256"),
+        ("size = 32", "size = 32\ncrop = true", 'give "square"'),
+        ('"scans/a"', '"a"\nclass_seed = 1', "go with split_by_class"),
+        ('"scans/a"', '"a"\nsplit_by_class = 2\npart = 3', "from 1 to 2"),
         ("size = 32", "size = 32\nbinary = true", "binary at 32 is not supported"),
         ("size = 32", "size = 32\npixel_range = [0, 255]", r"\[0, 1\] or \[-1, 1\]"),
         ("channels", "chanels", "Did you mean 'channels'"),
@@ -76,7 +78,7 @@ def test_mistakes_are_explained(tmp_path, old, new, message):
 
 
 def test_mistakes_come_all_at_once(tmp_path):
-    text = CLINIC.replace("32", "33").replace("channels = 3", "channels = 2\ncolour = 1").replace("site a", "all")
+    text = CLINIC.replace("32", "257").replace("channels = 3", "channels = 2\ncolour = 1").replace("site a", "all")
     with pytest.raises(BadInput) as error:
         load_sequence(saved(tmp_path, text))
     assert len(error.value.problems) == 4
