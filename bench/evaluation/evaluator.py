@@ -5,7 +5,7 @@ import math
 import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from importlib import import_module
 from pathlib import Path
@@ -19,6 +19,7 @@ from bench.data.cache import key_of
 from bench.errors import BadInput
 from bench.evaluation.catalogue import Score
 from bench.evaluation.grids import save_strip
+from bench.evaluation.remembering import Memory
 from bench.evaluation.samples import share_of
 from bench.evaluation.subject import Draw, Rows, Subject
 from bench.method import Ability, Method
@@ -44,6 +45,7 @@ class Evaluator:
     tasks: Sequence[TaskData]
     folder: Path
     cache: Path
+    memory: Memory = field(default_factory=dict)
 
     def basis(self, score: Score) -> dict[str, Any]:
         basis = {option: getattr(self.settings, option) for option in score.options}
@@ -103,7 +105,9 @@ class Evaluator:
             report(share)
 
         tests = list({task.name: task for task in self.tasks}.values())
-        subject = Subject(model, after_task, tests, self.settings, record, self.cache, outside, on_chunk=on_chunk)
+        subject = Subject(
+            model, after_task, tests, self.settings, record, self.cache, outside, memory=self.memory, on_chunk=on_chunk
+        )
         real = replace(subject, is_real=True, outside=None, shared={})
         with suppress(FileNotFoundError, BadInput):
             chunks, found = checkpoint.load_tensors(self.folder / SCORES_FILE)

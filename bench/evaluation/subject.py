@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from bench.data import TaskData
+from bench.evaluation.remembering import Memory
 from bench.method import Ability, Method
 from bench.records import Measurement, Record
 from bench.spec.settings import HarnessSettings
@@ -38,6 +39,8 @@ class Subject:
     """Training images stand in for the samples."""
     shared: dict[str, Any] = field(default_factory=dict)
     """What one scorer leaves for the next."""
+    memory: Memory = field(default_factory=dict)
+    """What outlasts a task."""
     chunks: dict[str, Tensor] = field(default_factory=dict)
     on_chunk: Callable[[float], None] = lambda share: None
 

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from typing import Self
 
 import torch
 from torch import Tensor
@@ -49,7 +50,7 @@ class Estimator:
     @classmethod
     def for_job(
         cls, device: torch.device, draws: int, precision: str = "auto", compile: str = "auto", seed: int = 0
-    ) -> "Estimator":
+    ) -> Self:
         pays = draws >= COMPILE_PAYS_FROM.get(device.type, math.inf)
         return cls(evaluation_precision(precision, device), pays if compile == "auto" else compile == "on", seed)
 

@@ -17,7 +17,7 @@ from bench.data import Images
 from bench.errors import BadInput, user_traceback
 from bench.evaluation.bounds.generations import STATE_FILE, Effort
 from bench.evaluation.bounds.observer import Bounds
-from bench.evaluation.evaluator import SCORES_FILE, costs
+from bench.evaluation.evaluator import SCORES_FILE, Evaluator, costs
 from bench.evaluation.grids import save_grids
 from bench.files import StorageError, copy_file, remove_leftovers, replacing, write_text
 from bench.metrics import load_extractor
@@ -75,7 +75,7 @@ def execute(
             if not rescore:
                 _keep_what_it_is_made_from(run)
             if rescore or not run.evaluator.is_complete(record):
-                yield from _Execution(run, record, device, reporter, rescore).go(neighbours, watchers)
+                yield from _Execution(run, record, device, reporter, rescore, run.evaluator).go(neighbours, watchers)
                 outcome = f"done in {duration(time.monotonic() - started)}"
             write_record(run.folder, record)
         except StorageError:
@@ -120,6 +120,7 @@ class _Execution(Observer):
     device: torch.device
     reporter: Reporter
     rescore: bool
+    evaluator: Evaluator
 
     def go(self, neighbours: int, watchers: Sequence[Observer]) -> Work[None]:
         run, record, protocol = self.run, self.record, self.run.setup.protocol
@@ -173,7 +174,7 @@ class _Execution(Observer):
             self.reporter.update(self.run.name, "scoring", trained + last * (1 - TRAINING_SHARE) * share)
 
         weights = checksum_of(self.run.folder / file)
-        yield from self.run.evaluator.measure(self.record, trainer.method, after_task, weights, self.rescore, report)
+        yield from self.evaluator.measure(self.record, trainer.method, after_task, weights, self.rescore, report)
         write_record(self.run.folder, self.record)
         (self.run.folder / SCORES_FILE).unlink(missing_ok=True)
 

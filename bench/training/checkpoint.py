@@ -71,11 +71,11 @@ def kept_model(after_task: int) -> str:
     return f"model-after-{after_task}.safetensors"
 
 
-def _checksum(tensors: Mapping[str, Tensor], header: Mapping[str, str]) -> str:
+def checksum(tensors: Mapping[str, Tensor], header: Mapping[str, str] = {}) -> str:
     total = zlib.crc32(repr(sorted(header.items())).encode())
     for name, value in sorted(tensors.items()):
         total = zlib.crc32(f"{name}{value.dtype}{tuple(value.shape)}".encode(), total)
-        total = zlib.crc32(value.reshape(-1).view(torch.uint8).numpy().data, total) if value.numel() else total
+        total = zlib.crc32(value.detach().reshape(-1).view(torch.uint8).numpy().data, total) if value.numel() else total
     return f"{total:08x}"
 
 
@@ -86,7 +86,7 @@ def save_tensors(path: Path, tensors: Mapping[str, Tensor], header: Mapping[str,
     }
     with replacing(path) as scratch:
         # safetensors' own writer ignores the umask.
-        scratch.write_bytes(safetensors.torch.save(plain, {**header, "checksum": _checksum(plain, header)}))
+        scratch.write_bytes(safetensors.torch.save(plain, {**header, "checksum": checksum(plain, header)}))
 
 
 def load_tensors(path: Path) -> tuple[dict[str, Tensor], dict[str, str]]:
@@ -96,7 +96,7 @@ def load_tensors(path: Path) -> tuple[dict[str, Tensor], dict[str, str]]:
             tensors, header = {name: file.get_tensor(name).clone() for name in file.keys()}, file.metadata() or {}  # noqa: SIM118
     except SafetensorError as error:
         raise damaged(path, str(error)) from error
-    if (stated := header.pop("checksum", None)) and stated != _checksum(tensors, header):
+    if (stated := header.pop("checksum", None)) and stated != checksum(tensors, header):
         raise damaged(path, "its checksum does not match")
     return tensors, header
 

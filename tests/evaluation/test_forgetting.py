@@ -1,7 +1,11 @@
 import pytest
+import torch
 import toy_tasks
 
+from bench.evaluation.remembering import RememberingEstimator
 from bench.evaluation.scorers.forgetting import losses
+from bench.method import Networks, Vae, World
+from bench.metrics.likelihood import Estimator
 
 
 def test_a_task_that_was_just_learned_again_is_left_out():
@@ -21,3 +25,28 @@ def test_a_frozen_node_keeps_its_score(tmp_path):
     first, *later = (row["left"] for row in record.matrix.rows.values())
     # All that it loses is its share of the mixture.
     assert later == pytest.approx([first - 0.693147, first - 1.098612], abs=1e-3)
+
+
+def test_only_a_changed_component_is_scored_again(monkeypatch):
+    class Warmed(Vae):
+        def decode(self, z):
+            return super().decode(z) + outside[0]
+
+    outside, scored, score = [0.0], [], Estimator._in_blocks
+    monkeypatch.setattr(Estimator, "_in_blocks", lambda self, *given: (scored.append(given), score(self, *given))[1])
+    networks, x, memory = Networks(World(size=2, latent=2, hidden=3)), torch.ones(3, 1, 2, 2), {}
+    parts = [Vae(networks), Vae(networks), Warmed(networks)]
+
+    def scored_afresh():
+        estimator, arguments = RememberingEstimator(), (parts, torch.zeros(3), x, torch.arange(3), 7)
+        estimator.recognise(parts, x, memory)
+        scored.clear()
+        found, afresh = estimator.mixture(*arguments), [parts.index(given[0]) for given in scored]
+        assert found.equal(Estimator().mixture(*arguments))
+        return afresh
+
+    assert (scored_afresh(), scored_afresh()) == ([0, 1, 2], [])
+    parts[1].decoder[0].bias.data[0] += 1
+    assert scored_afresh() == [1]
+    outside[0] = 0.5
+    assert scored_afresh() == [2] and len(memory) == 3

@@ -6,8 +6,9 @@ import torch
 from torch import Tensor
 
 from bench.data import TaskData
+from bench.evaluation.remembering import RememberingEstimator
 from bench.evaluation.subject import Rows, Subject
-from bench.metrics.likelihood import Estimator
+from bench.training.feed import on_device
 from bench.training.seeds import derive
 from bench.training.sharing import Work
 
@@ -15,11 +16,14 @@ WINNER_MARGIN = 3.0
 """A component this close to the best on a test set's first pass is scored in full too."""
 
 
-def score(subject: Subject, samples: int = 0) -> Rows:
-    model, settings, samples = subject.model, subject.settings, samples or subject.settings.eval_samples
+def score(subject: Subject, cheaply: int = 0) -> Rows:
+    """`cheaply` gives `ll` alone, with that many samples."""
+    model, settings, samples = subject.model, subject.settings, cheaply or subject.settings.eval_samples
     components, shares, device = model.components(), model.log_shares(), model.device
     draws = samples * sum(len(task.test) for task in subject.tests)
-    estimator = Estimator.for_job(device, draws, settings.precision, settings.compile)
+    estimator = RememberingEstimator.for_job(device, draws, settings.precision, settings.compile)
+    probe = model.pixels.from_bytes(on_device(subject.tests[0].test.pixels[:4], device))
+    estimator.recognise(components, probe, subject.memory)
     rows = 250 * 5000 // samples // (200 if model.world.convolutional else 1)
     rows = min(2000, max(1, rows)) if device.type == "cpu" else 2000
 
@@ -30,7 +34,9 @@ def score(subject: Subject, samples: int = 0) -> Rows:
             return estimator.mixture(components, shares, x, keys[span], samples).transpose(0, 1)
 
         first, full = (yield from subject.each_image(f"ll{samples}", task, both_passes, rows)).unbind(1)
-        alone = []
+        whole, alone = {"ll": (full + shares.cpu()).logsumexp(1).mean().item()}, []
+        if cheaply:
+            return whole
         for index in (first.mean(0) >= first.mean(0).max() - WINNER_MARGIN).nonzero()[:, 0].tolist():
 
             def remainder(x: Tensor, span: slice, index: int = index) -> Tensor:
@@ -38,9 +44,9 @@ def score(subject: Subject, samples: int = 0) -> Rows:
                 return estimator.complete(components[index], x, keys[span], samples, known, known.isneginf())
 
             alone.append((yield from subject.each_image(f"ll{samples}-{index}", task, remainder, rows)).mean().item())
-        return {"ll": (full + shares.cpu()).logsumexp(1).mean().item(), "ll_task": max(alone, default=math.nan)}
+        return whole | {"ll_task": max(alone, default=math.nan)}
 
     found = yield from subject.each_test(on_task, samples)
-    if samples == settings.eval_samples:
+    if not cheaply:
         subject.record.execution["likelihood"] = {"precision": estimator.precision, "compiled": estimator.compile}
     return found
