@@ -16,6 +16,8 @@ _HOMES = {
     "score": "bench.running.outside",
     "load_model": "bench.running.saved",
     "load_results": "bench.reporting.export",
+    "table": "bench.reporting.interactive",
+    "figures": "bench.reporting.interactive",
     "BadInput": "bench.errors",
 }
 __all__ = [*_HOMES, "metrics"]

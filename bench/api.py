@@ -11,7 +11,7 @@ import torch
 
 from bench.errors import BadInput, Problems
 from bench.launch.here import run_here
-from bench.launch.progress import Display
+from bench.launch.progress import Display, announce
 from bench.launch.slurm import Cluster, submit
 from bench.launch.workers import run_in_workers, worker_devices
 from bench.precision import find_device
@@ -68,7 +68,7 @@ def carry_out(request: Request) -> list[Record]:
         runs = planner.runs()
         load_extractors([run.setup for run in runs], target, problems)
     problems.report()
-    print(*planner.notices, sep="\n", file=sys.stderr)
+    announce(planner.notices)
     # A sweep over what is only measured asks one run for several scorings, which take turns.
     turns: list[dict[Path, Run]] = []
     for each in runs:

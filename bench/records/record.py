@@ -146,6 +146,10 @@ class Record(BaseModel):
     remarks: list[str] = Field([], exclude=True)
     """What a reader has found to say of it, for a table's notes."""
 
+    def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
+        """One line in IPython, where its fields would fill screens."""
+        printer.text(f"<Record {self.run}: {self.status}>")
+
     def final(self, metric: str, task: str = "mean") -> float | None:
         """The value after the last task."""
         wanted = (len(self.tasks), task, metric)

@@ -34,10 +34,14 @@ def render(
     departures: bool = True,
     selection: Selection | None = None,
 ) -> str:
+    return write(leaderboards(records, metric, departures, selection or Selection()), format)
+
+
+def leaderboards(records: list[Record], metric: str | None, departures: bool, selection: Selection) -> list[Table]:
     """Every ranking among the records. With `metric`, that one task by task in place of the usual means."""
     check_metric(records, metric)
-    chosen = (selection := selection or Selection()).apply(rankings(records), metric)
-    return write([leaderboard(ranking, metric, departures, selection) for ranking in chosen], format)
+    chosen = selection.apply(rankings(records), metric)
+    return [leaderboard(ranking, metric, departures, selection) for ranking in chosen]
 
 
 def check_metric(records: Iterable[Record], metric: str | None) -> None:

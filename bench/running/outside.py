@@ -26,11 +26,12 @@ from bench.records import Record, write_record
 from bench.running import registry
 from bench.running.folder_index import FolderIndex
 from bench.running.folders import lock
+from bench.running.from_python.sequence import sequence_file
 from bench.running.run import Run
 from bench.running.sample_files import SampleFiles
 from bench.running.setup import Setup
 from bench.spec import budgets
-from bench.spec.request import Pairs
+from bench.spec.request import GivenSequence, Pairs
 from bench.spec.run_spec import RunSpec
 from bench.spec.sequence import TaskSequence, load_sequence
 from bench.spec.settings import pairs, unset
@@ -56,7 +57,7 @@ class Outside(Method[OutsideSettings]):
 
 
 def score(
-    sequence: str | Path,
+    sequence: GivenSequence,
     name: str,
     samples: str | Path,
     after_task: int | None = None,
@@ -73,6 +74,8 @@ def score(
 
     The options are those of `bench score`. Raises `BadInput` before anything is written.
     """
+    folder = Path(data_dir or data.default_data_dir()).expanduser().resolve()
+    sequence = sequence_file(sequence, folder)
     target, tasks, out = find_device(str(device)), load_sequence(sequence), Path(out).expanduser()
     after_task, problems = len(tasks.tasks) if after_task is None else after_task, Problems()
     spec = RunSpec(
@@ -80,7 +83,7 @@ def score(
         method=name,
         budget=(budget or tasks.budget).lower(),
         overrides={key: unset(value) for key, value in pairs(set, "--set KEY=VALUE", problems).items()},
-        data_dir=Path(data_dir or data.default_data_dir()).expanduser().resolve(),
+        data_dir=folder,
         substitutes={
             dataset: Path(path).expanduser().absolute()
             for dataset, path in pairs(substitute, "--substitute DATASET=PATH", problems).items()

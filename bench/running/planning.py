@@ -1,7 +1,8 @@
 """Turns a request into runs, finding everything that is wrong with it before any training."""
 
 import itertools
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from os import PathLike
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +15,8 @@ from bench.metrics import load_extractor
 from bench.records.rates import RATE
 from bench.running import registry
 from bench.running.folder_index import FolderIndex
+from bench.running.from_python.methods import methods_of
+from bench.running.from_python.sequence import sequence_file
 from bench.running.registry import NamedMethod
 from bench.running.run import Run
 from bench.running.setup import Setup
@@ -25,7 +28,7 @@ from bench.spec.settings import HarnessSettings, listed, pairs, unset
 
 
 class Planner:
-    """Reads no image until `runs` is called. What is wrong goes into `problems`."""
+    """Reads no image file until `runs` is called. What is wrong goes into `problems`."""
 
     def __init__(self, request: Request, problems: Problems) -> None:
         self.problems, self.out = problems, Path(request.out).expanduser()
@@ -37,7 +40,9 @@ class Planner:
         self.notices: list[str] = []
         """What was read of each task, and why a run starts afresh."""
         with problems.gather():
-            self.sequence = load_sequence(request.sequence)
+            name = str(sequence_file(request.sequence, self.data_dir))
+            self.sequence = load_sequence(name)
+            self.where = name.lower() if name.lower() in sequence_names() else str(Path(name).expanduser().resolve())
         given = pairs(request.set, "--set KEY=VALUE", problems)
         sweep = {
             key: listed(values) if isinstance(values, str) else values
@@ -48,13 +53,11 @@ class Planner:
         self.budget = (request.budget or (self.sequence.budget if self.sequence else "paper")).lower()
         if self.budget not in budgets.BUDGETS:
             problems.add(unknown("budget", self.budget, budgets.BUDGETS))
-        self.methods, self.named = _methods(listed(request.methods), self.sequence, problems)
+        self.methods, self.named = _methods(request.methods, self.sequence, self.data_dir, problems)
         points = list(itertools.islice(itertools.product(*sweep.values()), MOST_RUNS + 1))
         if not 0 < len(points) * max(1, len(self.methods)) * len(self.seeds) <= MOST_RUNS:
             problems.add(f"One command makes from 1 to {MOST_RUNS:,} runs. Change the seeds or the sweep.")
             points = []
-        name = str(request.sequence)
-        self.where = name.lower() if name.lower() in sequence_names() else str(Path(name).expanduser().resolve())
         self.setups = [
             setup for point in points for setup in self._setups(given | dict(zip(sweep, point, strict=True)))
         ]
@@ -138,15 +141,18 @@ def load_extractors(wanted: Sequence[Setup], device: torch.device, problems: Pro
 
 
 def _methods(
-    given: Sequence[str], sequence: TaskSequence | None, problems: Problems
+    asked: Any, sequence: TaskSequence | None, data_dir: Path, problems: Problems
 ) -> tuple[list[NamedMethod], set[str]]:
     """The methods, and the names of those that were asked for one by one."""
     found: dict[str, NamedMethod] = {}
     named: set[str] = set()
+    each = listed(asked) if isinstance(asked, str) else asked if isinstance(asked, Iterable) else [asked]
+    words = [str(word).strip() if isinstance(word, str | PathLike) else word for word in each]
+    given = list({word if isinstance(word, str) else id(word): word for word in words}.values())
     if not given:
         problems.add("Give one or more methods, or --methods all. `bench list` shows them.")
     for word in given:
-        everything = word.lower() == "all"
+        everything = isinstance(word, str) and word.lower() == "all"
         usual = (
             [name for name in [*registry.usual_names(), *sequence.methods] if name not in sequence.without_methods]
             if sequence
@@ -154,7 +160,7 @@ def _methods(
         )
         for name in usual if everything else [word]:
             with problems.gather():
-                for method in registry.lookup(name):
+                for method in registry.lookup(name) if isinstance(name, str) else methods_of(name, data_dir, given):
                     if found.setdefault(method.name, method) != method:
                         raise BadInput(f"Two different methods are named {method.name!r}. Rename one.")
                     named |= set() if everything else {method.name}

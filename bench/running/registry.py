@@ -55,6 +55,8 @@ def _named(kinds: Iterable[type[Method]], source: Source | None = None, file: Pa
 
 
 def _defined_in(module: ModuleType) -> list[type[Method]]:
+    if "__methods__" in vars(module):
+        return list(module.__methods__)
     classes = (kind for _, kind in inspect.getmembers(module, inspect.isclass) if kind.__module__ == module.__name__)
     return [kind for kind in dict.fromkeys(classes) if issubclass(kind, Method) and "name" in vars(kind)]
 
@@ -114,13 +116,15 @@ def find(name: str) -> NamedMethod:
     raise BadInput(unknown("method", name, [*built_in(), *installed_names()]))
 
 
-def from_file(path: Path, root: Path | None = None) -> list[NamedMethod]:
+def from_file(path: Path, root: Path | None = None, afresh: bool = False) -> list[NamedMethod]:
     if not path.is_file():
         raise BadInput(f"There is no method file {path}.")
     path = path.resolve()
     if own := [kind for kind in _built_in_kinds() if Path(inspect.getfile(kind)).resolve() == path]:
         return [built_in()[kind.name] for kind in with_combinations(own, _built_in_kinds())]
     source = Source(path, root.resolve() if root else path.parent)
+    if afresh:
+        source.forget()
     try:
         module = source.load()
         source.code  # noqa: B018 - a module that is imported only later must parse too

@@ -10,9 +10,11 @@ from bench.records import Record, read_records
 from bench.running import registry
 from bench.running.execution import open_model
 from bench.running.folders import SOURCE_FOLDER
+from bench.running.from_python import files
 from bench.running.run import Run
 from bench.running.sources import Source
 from bench.spec.run_spec import SPEC_FILE, RunSpec
+from bench.spec.sequence import load_sequence
 from bench.spec.settings import checked
 from bench.training.checkpoint import MODEL_FILE
 from bench.training.seeds import random_state_kept
@@ -62,6 +64,13 @@ def reopen(folder: Path, record: Record, data_dir: Path | None = None, **overrid
     if not (folder / MODEL_FILE).exists():
         raise BadInput(f"It has no {MODEL_FILE}. Train it again, with: {record.command} --out ANOTHER_FOLDER")
     spec = _read_spec(folder)
+    if (file := Path(spec.sequence)).parent.parent.name == files.FOLDER and not (
+        file.is_file() and all(task.path.exists() for task in load_sequence(file).tasks if task.path)
+    ):
+        raise BadInput(
+            f"Its sequence was given in Python, and the copy in {file.parents[1]} is gone. "
+            "Call bench.run with it again, which restores the copy and trains nothing."
+        )
     spec = spec.model_copy(update={"overrides": spec.overrides | overrides, "data_dir": data_dir or spec.data_dir})
     run = Run.rebuild(spec, _method_of(folder, record))
     run.evaluator.require_enough_images(record.ceiling)

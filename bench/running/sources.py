@@ -4,12 +4,13 @@ import ast
 import builtins
 import hashlib
 import sys
-from collections.abc import Iterator, Sequence
+import sysconfig
+from collections.abc import Collection, Iterator, Sequence
 from functools import cached_property
 from importlib import import_module, invalidate_caches
 from importlib.abc import Loader
 from importlib.machinery import ModuleSpec
-from importlib.util import module_from_spec, spec_from_file_location
+from importlib.util import find_spec, module_from_spec, spec_from_file_location
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -49,6 +50,12 @@ class Source(Loader):
             invalidate_caches()
         return import_module(self._module_name(self.file))
 
+    def forget(self) -> None:
+        """The next `load` starts from modules that no earlier run has changed."""
+        for name in [name for name in sys.modules if name.partition(".")[0] == self.package]:
+            del sys.modules[name]
+        sys.meta_path[:] = [each for each in sys.meta_path if getattr(each, "package", None) != self.package]
+
     def find_spec(self, name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
         for file in self.files if name.startswith(self.package) else ():
             if self._module_name(file) == name:
@@ -80,12 +87,26 @@ def _hash(content: bytes) -> str:
     return hashlib.sha256(content).hexdigest()[:12]
 
 
-def _with_imports(file: Path, root: Path, package: str | None) -> dict[Path, bytes]:
+def imported_files(text: bytes, packages: Collection[str]) -> dict[Path, bytes]:
+    """The user's own modules that `text` imports, by their places in their packages. Of installed ones, `packages`."""
+    found: dict[Path, bytes] = {}
+    for top in {parts[0] for parts in _imports(text, ()) if parts} - {"bench", "__main__"}:
+        spec = sys.modules[top].__spec__ if top in sys.modules else find_spec(top)
+        places = spec and (spec.submodule_search_locations or [str(spec.origin)] * spec.has_location)
+        for root in (Path(place).parent for place in places or ()):
+            is_installed = root.is_relative_to(sysconfig.get_path("stdlib")) or root.name.endswith("-packages")
+            if top in packages or not is_installed:
+                files = _with_imports(start := root / "-.py", root, top if is_installed else None, text)
+                found |= {path.relative_to(root): content for path, content in files.items() if path != start}
+    return found
+
+
+def _with_imports(file: Path, root: Path, package: str | None, text: bytes = b"") -> dict[Path, bytes]:
     """`file`, and every module below `root` that it imports, directly or not; only `package`'s, if one is named."""
     sources, waiting = {}, [file]
     while waiting:
         if (path := waiting.pop()) not in sources:
-            sources[path] = path.read_bytes()
+            sources[path] = (path == file and text) or path.read_bytes()
             for parts in _imports(sources[path], path.parent.relative_to(root).parts):
                 if parts and (parts[0] == package if package else parts[0] != "bench"):
                     modules = [root.joinpath(*parts[:count]) for count in range(1, len(parts) + 1)]

@@ -12,6 +12,7 @@ from bench.spec.settings import listed
 MOST_RUNS = 10_000
 
 Pairs = Mapping[str, Any] | Iterable[str] | None
+GivenSequence = str | Path | Mapping[str, Any] | Sequence[Any]
 
 
 class Option(NamedTuple):
@@ -25,9 +26,10 @@ class Option(NamedTuple):
 
 @dataclass(frozen=True)
 class Request:
-    sequence: Annotated[str | Path, Option(str, "NAME|FILE.toml", "See `bench list`.")]
+    sequence: Annotated[GivenSequence, Option(str, "NAME|FILE.toml", "See `bench list`.")]
     methods: Annotated[
-        str | Path | Iterable[str | Path], Option(str, "all|A,B|FILE.py", "Names and files, separated by commas.")
+        str | Path | type | Iterable[str | Path | type],
+        Option(str, "all|A,B|FILE.py", "Names and files, separated by commas."),
     ] = "all"
     seeds: Annotated[int | str | Iterable[int], Option(str, "0,1,2|0-4")] = "0"
     budget: Annotated[

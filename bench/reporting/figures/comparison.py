@@ -51,9 +51,16 @@ def paper_figures(ranking: Ranking, folders: Mapping[str, Path], width: float) -
 
 def write_figures(rankings: Sequence[Ranking], folders: Mapping[str, Path], out: Path, width: float) -> Iterator[Path]:
     """Each figure as `SEQUENCE-BUDGET-KIND-NAME`, in PNG and PDF."""
+    for stem, name, figure in named_figures(rankings, folders, width):
+        yield from save(figure, out / f"{stem}-{name}")
+
+
+def named_figures(
+    rankings: Sequence[Ranking], folders: Mapping[str, Path], width: float
+) -> Iterator[tuple[str, str, Figure]]:
     stems = file_names([(f"{ranking.first.sequence} {ranking.first.budget}", ranking.title) for ranking in rankings])
     for ranking, stem in zip(rankings, stems, strict=True):
         drawn = list(paper_figures(ranking, folders, width))
         names = file_names([(f"{each.kind} {each.name}", each.name) for each in drawn])
         for each, name in zip(drawn, names, strict=True):
-            yield from save(each.figure, out / f"{stem}-{name}")
+            yield stem, name, each.figure
