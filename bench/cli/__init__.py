@@ -8,6 +8,7 @@ from bench.cli import data, results, runs, status
 from bench.cli.bounds import bounds
 from bench.cli.check import check
 from bench.cli.kernels import kernels
+from bench.cli.reproduce import reproduce
 from bench.cli.score import score
 from bench.cli.study import study
 from bench.errors import BadInput
@@ -28,7 +29,7 @@ app.command()(bounds)
 app.command()(results.table)
 app.command()(results.figures)
 app.command()(results.export)
-app.command()(results.reproduce)
+app.command()(reproduce)
 app.command()(results.report)
 app.command()(study)
 app.command()(kernels)

@@ -1,4 +1,4 @@
-"""The commands that read records: `bench table`, `figures`, `export`, `reproduce` and `report`."""
+"""The commands that read records: `bench table`, `figures`, `export` and `report`."""
 
 import gc
 import sys
@@ -10,9 +10,8 @@ from typing import Annotated
 import typer
 
 from bench.errors import BadInput, Problems
-from bench.spec.request import seeds_of
 
-RUNS, RESULTS = Path("runs"), Path("results")
+RUNS = Path("runs")
 
 Folders = Annotated[
     list[Path] | None, typer.Argument(help="Folders of runs, searched at any depth and merged. Default: runs.")
@@ -35,13 +34,13 @@ def _without_collector() -> Iterator[None]:
         gc.enable()
 
 
-def _say(message: str) -> None:
+def say(message: str) -> None:
     from bench.reporting.formats import one_line
 
     print(one_line(message), file=sys.stderr)
 
 
-def _format(name: str, standalone: bool) -> str:
+def checked_format(name: str, standalone: bool) -> str:
     from bench.reporting.formats import check_format
 
     name = check_format(name)
@@ -50,7 +49,7 @@ def _format(name: str, standalone: bool) -> str:
     return name
 
 
-def _print(text: str, standalone: bool) -> None:
+def show(text: str, standalone: bool) -> None:
     from bench.reporting.formats import latex_document
 
     print(latex_document(text) if standalone else text)
@@ -82,16 +81,16 @@ def table(
 
     problems = Problems()
     with problems.gather():
-        format = _format(format, standalone)
+        format = checked_format(format, standalone)
     with problems.gather():
         records = load_records(*folders or [RUNS])
     problems.report()
     metric = metric and metric.lower()
     selection = Selection(split_names(methods), split_names(columns), rename or [], digits or [])
     if sweep is None:
-        _print(render(records, format, metric, departures, selection), standalone)
+        show(render(records, format, metric, departures, selection), standalone)
     else:
-        _print(write(sweep_tables(records, sweep.lower(), metric, selection), format), standalone)
+        show(write(sweep_tables(records, sweep.lower(), metric, selection), format), standalone)
 
 
 def figures(
@@ -125,77 +124,7 @@ def export(folders: Folders = None) -> None:
     for record in records:
         unfinished = [f"{record.run} is {record.status}, so its rows are incomplete."] * (record.status != "done")
         for remark in [*unfinished, *record.remarks]:
-            _say(f"warning: {remark}")
-
-
-def reproduce(
-    table: Annotated[
-        str | None, typer.Argument(help="A table such as degm-1, or all. Without it: how much of each is covered.")
-    ] = None,
-    results: Annotated[
-        list[Path] | None, typer.Option(help="A folder of runs; may be repeated. Default: runs, then results.")
-    ] = None,
-    format: Format = "terminal",
-    standalone: Standalone = False,
-    run: Annotated[bool, typer.Option("--run", help="First train what the table lacks, at the paper budget.")] = False,
-    seeds: Annotated[str, typer.Option(help="With --run: the seeds that each cell should have.")] = "0",
-    device: Annotated[str, typer.Option(help="With --run: auto, cpu or cuda.")] = "auto",
-    data_dir: Annotated[Path | None, typer.Option(help="With --run: the data folder.")] = None,
-    out: Annotated[
-        Path | None, typer.Option(help="With --run: where new runs go. Default: the first --results, else runs.")
-    ] = None,
-) -> None:
-    """Print the papers' tables with our values, the gaps and a verdict on each cell."""
-    import bench
-    from bench.reporting.formats import write
-    from bench.reporting.published import cells_of
-    from bench.reporting.reproduce import coverage, panels
-    from bench.reporting.runs import load_records
-    from bench.reporting.verdicts import Comparison, compare, missing
-
-    out = out or (results[0] if results else RUNS)
-
-    def read() -> list[Comparison]:
-        given = [folder for folder in results or [] if not run or folder != out]
-        present = [folder for folder in ([out] if results else [out, RUNS, RESULTS]) if folder.is_dir()]
-        records = load_records(*dict.fromkeys(given + present), allow_none=True)
-        if not records and not run:
-            _say("No runs found. Name their folder with --results.")
-        return compare(cells_of(table or "all"), records)
-
-    problems = Problems()
-    with problems.gather():
-        format = _format(format, standalone)
-    with problems.gather():
-        comparisons = read()
-    if run and table is None:
-        problems.add("Name the table to train for, such as `bench reproduce degm-1 --run`, or `all`.")
-    with problems.gather():
-        seeds_of(seeds)
-    problems.report()
-
-    trained = []
-    if run:
-        batches = missing(comparisons, seeds_of(seeds))
-        _say(f"{sum(len(batch.methods) * len(batch.seeds) for batch in batches)} runs are missing.")
-        for batch in batches:
-            # A sequence whose data are absent is refused before it trains, and does not hold up the others.
-            with problems.gather():
-                trained += bench.run(
-                    sequence=batch.sequence,
-                    methods=batch.methods,
-                    seeds=batch.seeds,
-                    budget="paper",
-                    device=device,
-                    data_dir=data_dir,
-                    out=out,
-                    set=batch.settings,
-                )
-        comparisons = read()
-    _print(write(panels(comparisons) if table else [coverage(comparisons)], format), standalone)
-    problems.report()
-    if any(record.status != "done" for record in trained):
-        raise typer.Exit(1)
+            say(f"warning: {remark}")
 
 
 def report(
@@ -215,4 +144,4 @@ def report(
     else:
         from bench.reporting.site import build_site
 
-        print(build_site(find_runs(*folders), out, _say))
+        print(build_site(find_runs(*folders), out, say))

@@ -39,10 +39,13 @@ class Table:
     label_columns: int = 1
     references: int = 0
     """How many of the last rows are not ranked, and stand apart."""
+    text_columns: int = 0
+    """How many of the first columns are set to the left, if more than the labels."""
 
     @property
     def alignment(self) -> list[str]:
-        return ["left"] * self.label_columns + ["right"] * (len(self.header) - self.label_columns)
+        left = max(self.label_columns, self.text_columns)
+        return ["left" if place < left else "right" for place in range(len(self.header))]
 
     def footnotes(self, best: str, tied: str) -> list[str]:
         """The notes, after a key to the marks in use, which each format draws its own way."""

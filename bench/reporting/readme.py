@@ -5,6 +5,7 @@ from urllib.parse import quote
 
 from bench.errors import BadInput
 from bench.files import write_text
+from bench.reporting.claims import all_claims, claims_table
 from bench.reporting.formats import markdown_text, write
 from bench.reporting.notes import departure_notes
 from bench.reporting.published import all_cells
@@ -40,7 +41,7 @@ def readme(folder: Path) -> str:
         f"{sum(record.status == 'done' for record in records)} finished runs. Each has a folder here, whose "
         "`record.json` holds its command, settings, hardware and measurements.",
         "## Published against reproduced",
-        write([coverage(comparisons), *panels(reproduced)], "md"),
+        write([coverage(comparisons), claims_table(all_claims(all_cells(), ranked)), *panels(reproduced)], "md"),
         "## Rankings",
     ]
     for ranking in ranked:

@@ -13,6 +13,7 @@ from bench.errors import BadInput
 from bench.records import Record
 from bench.records.identity import digest
 from bench.reporting import figures, glossary
+from bench.reporting.claims import all_claims, claims_table
 from bench.reporting.figures.comparison import comparison_figures
 from bench.reporting.figures.decisions import expansion_scores, node_graph
 from bench.reporting.figures.published import published_against_ours
@@ -65,7 +66,7 @@ def build_site(
         progress(f"Drawing {number} of {len(ranked)}: {ranking.title}")
         site.ranking_page(ranking)
     comparisons = compare(all_cells(), records)
-    site.published_page(comparisons)
+    site.published_page(comparisons, ranked)
     sweeps = [
         (sweep, side_by_side(sweep), site.draw(sweep.title, sweep_curves(sweep))) for sweep in all_sweeps(records)
     ]
@@ -210,7 +211,7 @@ class _Site:
             terms=glossary.terms_of([ranking]),
         )
 
-    def published_page(self, comparisons: Sequence[Comparison]) -> None:
+    def published_page(self, comparisons: Sequence[Comparison], ranked: Sequence[Ranking]) -> None:
         tables = [
             {
                 "name": name,
@@ -227,7 +228,8 @@ class _Site:
             "Sequences of tasks": {name: f"{load_sequence(name).description}." for name in named},
             "Scores": glossary.score_terms([cell.our_metric for cell in all_cells()]),
         }
-        self.page("published.html", "published.html", title="Published against reproduced", tables=tables, terms=terms)
+        content = {"tables": tables, "terms": terms, "claims": claims_table(all_claims(all_cells(), ranked))}
+        self.page("published.html", "published.html", title="Published against reproduced", **content)
 
     def differences(self, comparisons: Sequence[Comparison]) -> Iterator[dict[str, Any]]:
         """The cells that differ, with what is known that could explain it, and their runs."""

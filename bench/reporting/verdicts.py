@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from typing import Literal, NamedTuple
+from typing import Literal
 
 from bench.records import Record
 from bench.reporting import seeds
@@ -106,32 +106,3 @@ def _range_remarks(cell: Printed, record: Record) -> list[str]:
         return []
     low, high = record.pixel_range
     return [f"Trained on pixels in [{low:g}, {high:g}]; the paper used another range for {', '.join(rescaled)}."]
-
-
-class MissingRuns(NamedTuple):
-    """One call of `bench.run`."""
-
-    sequence: str
-    methods: list[str]
-    seeds: list[int]
-    settings: dict[str, str]
-
-
-def missing(comparisons: Iterable[Comparison], wanted_seeds: Sequence[int]) -> list[MissingRuns]:
-    """The runs that would fill every cell for these seeds."""
-    absent: dict[tuple[str, str], set[int]] = {}
-    on_request = set()
-    for comparison in comparisons:
-        cell = comparison.cell
-        held = set() if set(comparison.obstacles) - {_Z_SCORED} else set(comparison.values)
-        if lacking := set(wanted_seeds) - held:
-            absent.setdefault((cell.sequence, cell.method), set()).update(lacking)
-            if cell.metric == "interpolation_mse":
-                on_request.add((cell.sequence, cell.method))
-    alike = group(absent, lambda pair: (pair[0], tuple(sorted(absent[pair])), pair in on_request))
-    return [
-        MissingRuns(
-            sequence, [method for _, method in pairs], list(lacking), {"metrics": "interpolation_mse"} if asked else {}
-        )
-        for (sequence, lacking, asked), pairs in alike.items()
-    ]

@@ -79,7 +79,7 @@ class HarnessSettings(BaseModel):
     """Points in each task at which the bounds are measured. At 0 the other `bound_` settings do nothing."""
     bound_images: Annotated[int, VARIANT] = Field(10_000, ge=2, le=100_000)
     bound_steps: Annotated[int, VARIANT] = Field(1500, ge=2, le=100_000)
-    bound_samples: Annotated[int, VARIANT] = Field(1, ge=1, le=1000)
+    bound_samples: Annotated[int, VARIANT] = Field(1, ge=1, le=5000)
 
     @property
     def forgetting_samples(self) -> int | None:

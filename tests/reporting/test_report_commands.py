@@ -72,6 +72,8 @@ def test_a_value_that_is_not_finite_is_damage(cli, tmp_path):
         (["reproduce", "degm1", "--seeds", "a"], ["'degm-1'", "--seeds"]),
         (["reproduce", "--results", "nowhere"], ["nowhere is not a folder"]),
         (["reproduce", "--run"], ["Name the table"]),
+        (["reproduce", "degm-1", "--budget", "smal"], ["'small'", "Add --run"]),
+        (["reproduce", "d-ts-1", "--run", "--substitute", "svn=a.npz"], ["'svhn'"]),
     ],
 )
 def test_bad_input_is_reported_at_once(cli, arguments, messages):

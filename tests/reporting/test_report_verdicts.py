@@ -7,9 +7,10 @@ from synthetic_runs import make
 from bench.records import Measurement
 from bench.reporting import published
 from bench.reporting.formats import write
+from bench.reporting.missing import MissingRuns, Target, missing
 from bench.reporting.published import LAYOUTS, all_cells, cells_of
 from bench.reporting.reproduce import coverage, panels
-from bench.reporting.verdicts import MissingRuns, compare, missing
+from bench.reporting.verdicts import compare
 
 MSFIR = ["mnist", "svhn", "fashion", "ifashion", "rmnist"]
 
@@ -94,7 +95,7 @@ def test_degm_tables_take_the_peak_from_the_target_and_skip_z_scored_cells():
     found = {task: judge([record], "degm-s6", "msfirc", "degm", task, "paper_psnr") for task in record.tasks}
     assert found["mnist"].verdict == "agrees" and found["cifar10"].verdict == "not comparable"
     assert judge([record], "degm-s6", "msfirc", "degm", "mean", "paper_psnr").verdict == "not comparable"
-    assert missing(found.values(), [0]) == []
+    assert missing([each.cell for each in found.values()], [record], Target([0])) == []
 
 
 def test_other_pixel_ranges_and_means_over_other_tasks_are_flagged():
@@ -117,10 +118,17 @@ def test_coverage_counts_each_verdict():
 def test_only_what_is_missing_is_asked_for():
     cells = [cell for cell in cells_of("degm-1") if cell.sequence == "s-f"][:3]
     records = [make("elbo-gr", 0), make("elbo-gr", 1), make("iwelbo-gr-50", 1), make("iwelbo-gr-5", budget="quick")]
-    assert missing(compare(cells, records), [0, 1]) == [
+    assert missing(cells, records, Target([0, 1])) == [
         MissingRuns("s-f", ["iwelbo-gr-50"], [0], {}),
         MissingRuns("s-f", ["iwelbo-gr-5"], [0, 1], {}),
     ]
-    assert missing(compare(cells_of("d-ts-3"), []), [0]) == [
+    assert missing(cells_of("d-ts-3"), [], Target([0])) == [
         MissingRuns("cccssm", ["d-ts-kfd", "d-ts-kfd-noprior", "lts"], [0], {"metrics": "interpolation_mse"})
     ]
+
+
+def test_a_run_serves_only_its_own_budget_and_stand_ins():
+    cells = [cell for cell in cells_of("degm-1") if cell[1:3] == ("s-f", "elbo-gr")]
+    records = [make("elbo-gr", 0, budget="quick"), make("elbo-gr", 1, budget="quick", substituted={"fashion": "a.npz"})]
+    targets = [Target([0, 1]), *(Target([0, 1], "quick", {"fashion": file}) for file in ("a.npz", "b.npz"))]
+    assert [[batch.seeds for batch in missing(cells, records, each)] for each in targets] == [[[0, 1]], [], [[1]]]
