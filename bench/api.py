@@ -17,7 +17,7 @@ from bench.launch.workers import run_in_workers, worker_devices
 from bench.precision import find_device
 from bench.records import Record, read_records
 from bench.running import saved
-from bench.running.estimate import describe_plan
+from bench.running.estimate import describe_plan, long_run_warning
 from bench.running.planning import Planner, load_extractors
 from bench.running.run import Run
 from bench.running.tensorboard import require_tensorboard
@@ -63,7 +63,7 @@ def carry_out(request: Request) -> list[Record]:
     with random_state_kept(torch.device("cpu")):
         planner = Planner(request, problems)
         if request.dry_run:
-            print(describe_plan(planner, target))
+            print(describe_plan(planner))
             return []
         runs = planner.runs()
         load_extractors([run.setup for run in runs], target, problems)
@@ -80,6 +80,8 @@ def carry_out(request: Request) -> list[Record]:
             raise BadInput("This sweep only changes what is measured. With --slurm, give one value at a time.")
         submit(runs, parameters, device, jobs, request.tensorboard)
         return [each.record() for each in runs]
+    if warning := long_run_warning(runs, target):
+        print(warning, file=sys.stderr)
     with Display(len(runs)) as display:
         for turn in turns:
             # Whatever another thread draws from the global generators would change a run in this process.

@@ -37,6 +37,8 @@ app.add_typer(data.app, name="data")
 
 
 def main() -> None:
+    for stream in (sys.stdout, sys.stderr):
+        stream.reconfigure(encoding="utf-8", errors="backslashreplace")  # type: ignore[union-attr]
     try:
         app()
     except BadInput as error:

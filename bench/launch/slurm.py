@@ -1,10 +1,12 @@
 """`--slurm`: one array element for each run that is neither done nor under way."""
 
 import math
+import os
 import re
 import shutil
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -15,8 +17,10 @@ from bench.errors import BadInput, Problems, unknown
 from bench.launch import slurm_job
 from bench.launch.tickets import Ticket, ask_slurm, live_runs, write_ticket
 from bench.records import write_record
+from bench.running.estimate import needs_of_runs
 from bench.running.folders import is_locked
 from bench.running.run import Run
+from bench.spec.settings import unset
 
 LOG_FOLDER = "slurm"
 ARRAY_SIZE = 1000
@@ -24,6 +28,12 @@ ARRAY_SIZE = 1000
 WARNING_SECONDS = 120
 OWN_OPTIONS = {"partition": "--partition", "time": "--time", "gpus": "--gpus", "cpus-per-task": "--cpus"}
 RESERVED = ("array", "error", "no-requeue", "nodes", "ntasks", "ntasks-per-node", "output", "signal", "wrap")
+MEMORY_OPTIONS = ("mem", "mem_per_cpu", "mem_per_gpu")
+MEMORY_MARGIN, UNKNOWN_BYTES = 1.5, 8e9
+SPARE_BYTES = {"cpu": 1e9, "cuda": 4e9}
+"""For the compiler, and for CUDA's libraries."""
+OF_THE_USER = ("SBATCH_", "SLURM_CONF", "SLURM_CLUSTERS", "SLURM_JWT")
+"""Variables that choose the cluster and her defaults on it. They say nothing of the allocation that she is in."""
 
 
 @dataclass(frozen=True)
@@ -116,22 +126,47 @@ def submit(runs: Sequence[Run], parameters: dict[str, Any], device: str, at_once
     logs = runs[0].folder.parent.absolute() / LOG_FOLDER
     logs.mkdir(parents=True, exist_ok=True)
     executor = submitit.SlurmExecutor(logs)
-    executor.update_parameters(**parameters, array_parallelism=at_once or ARRAY_SIZE)
     # A job that was given a GPU must not fall back to the CPU in silence.
     options = "cuda" if parameters["gres"] else device, parameters["cpus_per_task"], curves
     with FileLock(logs / "submit.lock"):
         unfinished = [run for run in runs if not run.is_complete()]
         live = live_runs(run.folder for run in unfinished)
         missing = [run for run in unfinished if run.folder not in live]
-        missing = [run for run in missing if not (run.folder.exists() and is_locked(run.folder))]
+        missing = [run for run in missing if not is_locked(run.folder)]
+        extra = _with_memory(parameters["additional_parameters"], missing, options[0])
+        executor.update_parameters(
+            **parameters | {"additional_parameters": extra}, array_parallelism=at_once or ARRAY_SIZE
+        )
         for start in range(0, len(missing), ARRAY_SIZE):
             _submit_array(executor, missing[start : start + ARRAY_SIZE], options)
-    each = f"{parameters['gres'] or 'no GPU'}, {parameters['cpus_per_task']} CPUs and {parameters['time']} minutes"
+    memory = "".join(f", {key.replace('_', '-')}={extra[key]}" for key in MEMORY_OPTIONS if key in extra)
+    gpus, cpus, minutes = (parameters[key] for key in ("gres", "cpus_per_task", "time"))
+    each = f"{gpus or 'no GPU'}, {cpus} CPUs{memory} and {minutes} minutes"
     print(
         f"Submitted {len(missing)} of {len(runs)} runs{f', each with {each}' if missing else ''}; "
         f"{len(unfinished) - len(missing)} under way, {len(runs) - len(unfinished)} done.",
         file=sys.stderr,
     )
+
+
+def _with_memory(extra: Mapping[str, Any], runs: Sequence[Run], device: str) -> dict[str, Any]:
+    """Enough for the largest run, unless the user has said how much. `mem=none` asks for nothing."""
+    if any(key in extra for key in MEMORY_OPTIONS) or any(name.startswith("SBATCH_MEM_PER_") for name in os.environ):
+        return {key: value for key, value in extra.items() if key not in MEMORY_OPTIONS or unset(value) is not None}
+    most = max((needs.memory if needs else UNKNOWN_BYTES for needs in needs_of_runs(runs)), default=0)
+    on_gpu = device == "cuda" or any(key.startswith(("gpus_", "gres")) for key in extra)
+    return {**extra, "mem": f"{math.ceil((MEMORY_MARGIN * most + SPARE_BYTES['cuda' if on_gpu else 'cpu']) / 2**30)}G"}
+
+
+@contextmanager
+def _outside_any_allocation() -> Iterator[None]:
+    """A job inherits the environment, and its srun would read another job's SLURM_* as its own."""
+    from submitit.helpers import clean_env
+
+    kept = {name: value for name, value in os.environ.items() if name.startswith(OF_THE_USER)}
+    with clean_env():
+        os.environ.update(kept)
+        yield
 
 
 def _submit_array(executor: Any, runs: Sequence[Run], options: tuple[str, int, bool]) -> None:
@@ -144,13 +179,16 @@ def _submit_array(executor: Any, runs: Sequence[Run], options: tuple[str, int, b
         if (record := run.record()).status != "done":
             write_record(run.folder, record.model_copy(update={"status": "queued", "error": None}))
     try:
-        with executor.batch():
+        with _outside_any_allocation(), executor.batch():
             jobs = [executor.submit(slurm_job.main, run.spec.model_dump_json(), *options) for run in runs]
     except FailedJobError as error:
         for folder, record in before.items():
             write_record(folder, record)
         for folder in new:
             shutil.rmtree(folder)
-        raise BadInput(f"SLURM refused the jobs: {error}\nSee --partition, --time, --gpus and --cpus.") from error
+        raise BadInput(
+            f"SLURM refused the jobs: {error}\nSee --partition, --time, --gpus and --cpus. "
+            "--sbatch mem=16G sets the memory, and --sbatch mem=none leaves it to the cluster."
+        ) from error
     for run, job in zip(runs, jobs, strict=True):
         write_ticket(run.folder, Ticket(job=job.job_id, log=job.paths.stdout))

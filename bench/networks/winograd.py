@@ -10,6 +10,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 from torch.nn.grad import conv2d_input, conv2d_weight
+from torch.utils._python_dispatch import is_in_torch_dispatch_mode
 
 PAYS_FROM_CHANNELS = 64
 BLOCK_TILES = 128
@@ -99,6 +100,7 @@ class SameSizeConv(nn.Conv2d):
         direct = x.device.type != "cpu" or x.dtype != torch.float32 or torch.is_autocast_enabled("cpu")
         narrow = min(self.in_channels, self.out_channels) < PAYS_FROM_CHANNELS
         traced = torch.compiler.is_compiling() or torch._C._are_functorch_transforms_active()
+        traced = traced or is_in_torch_dispatch_mode()
         if direct or narrow or traced or x.ndim != 4 or x.shape[2] % 4 or x.shape[3] % 4 or not len(x):
             return super().forward(x)
         return _Winograd.apply(x, self.weight, self.bias)

@@ -1,5 +1,6 @@
 """Who is writing a run's folder, or waiting to. Needs no torch."""
 
+from contextlib import suppress
 from pathlib import Path
 
 from filelock import BaseFileLock, FileLock, Timeout
@@ -19,11 +20,27 @@ def lock(folder: Path) -> BaseFileLock:
 
 
 def is_locked(folder: Path) -> bool:
+    if not (folder / LOCK_FILE).exists():
+        return False
     try:
         with lock(folder).acquire(timeout=0):
             return False
     except Timeout:
         return True
+    except OSError:
+        return _is_locked_for_a_reader(folder / LOCK_FILE)
+
+
+def _is_locked_for_a_reader(path: Path) -> bool:
+    """filelock opens the file for writing, which another user's folder or a read-only mount refuses."""
+    with suppress(ImportError, PermissionError), path.open("rb") as file:
+        import fcntl
+
+        try:
+            fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+        except BlockingIOError:
+            return True
+    return False
 
 
 def state(folder: Path, record: Record) -> str:

@@ -30,6 +30,9 @@ def states(cli, out):
 
 def test_a_requeued_and_a_killed_job_end_with_the_serial_numbers(tmp_path, paced, cli, monkeypatch):
     monkeypatch.setenv("BENCH_CHECKPOINT_SECONDS", "3600")
+    # As inside another job, whose variables would stop these from starting.
+    for name, value in {"SLURM_JOB_ID": "999", "SLURM_MEM_PER_CPU": "100", "SLURM_GPUS_PER_NODE": "4"}.items():
+        monkeypatch.setenv(name, value)
     out, methods = tmp_path / "the runs", f"{paced},degm,elbo-gr"
     command = ["run", "--sequence", "demo", "--budget", "smoke", "--methods", methods, "--seeds", "0,1", "--out", out]
     command += ["--slurm", "--partition", "main", "--time", "30", "--cpus", "1", "--sbatch", "comment=two words"]
@@ -39,7 +42,8 @@ def test_a_requeued_and_a_killed_job_end_with_the_serial_numbers(tmp_path, paced
     warned, killed = (folder for folder in folders if "paced" in folder.name)
     jobs = {folder: read_ticket(folder).job for folder in folders}
     assert len({job.partition("_")[0] for job in jobs.values()}) == 1
-    assert "Comment=two words" in ask_slurm("scontrol", "show", "job", jobs[warned])
+    shown = ask_slurm("scontrol", "show", "job", jobs[warned])
+    assert "Comment=two words" in shown and "MinMemoryNode=2G" in shown
 
     wait_for(lambda: len(list(tmp_path.glob("reached-*"))) == 2)
     assert sorted(states(cli, out).values()) == ["queued"] * 4 + ["running"] * 2
@@ -63,6 +67,14 @@ def test_a_requeued_and_a_killed_job_end_with_the_serial_numbers(tmp_path, paced
     assert "Submitted 0 of 6" in cli(*command).stderr
 
 
+def test_the_cluster_kills_a_job_that_takes_its_default_memory(tmp_path, paced):
+    (record,) = bench.run("demo", paced, budget="smoke", out=tmp_path / "runs", slurm=True, cpus=1, sbatch=["mem=none"])
+    folder = tmp_path / "runs" / record.run
+    wait_for(lambda: not live_runs([folder]))
+    assert "exceeded memory limit" in read_ticket(folder).log.read_text().lower()
+    assert read_record(folder).status != "done"
+
+
 def test_refused_jobs_leave_no_runs(tmp_path):
     with pytest.raises(bench.BadInput, match=r"(?i)invalid partition"):
         bench.run("demo", "finetune,degm", budget="smoke", out=tmp_path, slurm=True, partition="nowhere")
@@ -72,8 +84,8 @@ def test_refused_jobs_leave_no_runs(tmp_path):
 def test_a_method_edited_while_its_job_waits_fails_clearly(tmp_path, paced):
     (record,) = bench.run("demo", paced, budget="smoke", out=tmp_path / "runs", slurm=True, sbatch=["hold"])
     folder = tmp_path / "runs" / record.run
-    paced.write_text(paced.read_text() + "# edited\n")
+    paced.write_text(paced.read_text().replace("epochs=12", "epochs=13"))
     ask_slurm("scontrol", "release", read_ticket(folder).job)
     wait_for(lambda: not live_runs([folder]))
     assert read_record(folder).status == "failed"
-    assert "changed after the command was given" in read_record(folder).error
+    assert "Changed since it was started" in read_record(folder).error

@@ -1,3 +1,4 @@
+import os
 from pathlib import Path
 
 import pytest
@@ -65,3 +66,43 @@ def test_without_slurm_the_message_names_the_alternative(monkeypatch, tmp_path):
 def test_cluster_options_without_slurm_are_refused(tmp_path):
     with pytest.raises(bench.BadInput, match=r"Add --slurm.\n--jobs must be 1 or more"):
         bench.run("demo", "finetune", budget="smoke", out=tmp_path, partition="big", jobs=0)
+
+
+@pytest.fixture
+def submitted(login_node, monkeypatch, tmp_path):
+    """The options in the script, and the environment, that a stand-in for sbatch was given."""
+    sbatch = tmp_path / "sbatch"
+    sbatch.write_text(f'#!/bin/sh\ncd {tmp_path}; cp "$1" script; env | cut -d= -f1 > names; echo batch job 7\n')
+    sbatch.chmod(0o755)
+    monkeypatch.setenv("PATH", f"{tmp_path}:{os.environ['PATH']}")
+
+    def submit(**options):
+        bench.run("demo", "finetune", budget="smoke", out=tmp_path / "runs", slurm=True, **options)
+        lines = (tmp_path / "script").read_text().splitlines()
+        memory = [line.split()[1] for line in lines if line.startswith("#SBATCH --mem")]
+        return memory, set((tmp_path / "names").read_text().split())
+
+    return submit
+
+
+@pytest.mark.parametrize(
+    ("options", "memory"),
+    [
+        ({}, ["--mem=2G"]),
+        ({"partition": "big"}, ["--mem=5G"]),
+        ({"sbatch": ["mem=32G"]}, ["--mem=32G"]),
+        ({"sbatch": ["mem-per-cpu=3G"]}, ["--mem-per-cpu=3G"]),
+        ({"sbatch": ["mem=none"]}, []),
+    ],
+)
+def test_a_job_asks_for_its_estimated_memory_unless_told(submitted, options, memory):
+    assert submitted(**options)[0] == memory
+
+
+def test_an_allocation_does_not_leak_and_the_users_defaults_do(submitted, monkeypatch):
+    leaks, own = {"SLURM_JOB_ID", "SLURM_MEM_PER_CPU", "SRUN_CPUS_PER_TASK"}, {"SLURM_CONF", "SBATCH_MEM_PER_CPU"}
+    for name in leaks | own:
+        monkeypatch.setenv(name, "1")
+    memory, names = submitted()
+    assert (memory, names & (leaks | own)) == ([], own)
+    assert leaks | own <= os.environ.keys()

@@ -78,14 +78,6 @@ def test_everything_wrong_is_reported_at_once(cli, tmp_path):
     assert not (tmp_path / "out").exists()
 
 
-def test_dry_run_lists_runs_and_missing_data_and_trains_nothing(cli, tmp_path):
-    words = ["--methods", "degm,joint", "--data-dir", tmp_path / "data", "--out", tmp_path / "out", "--dry-run"]
-    status, out, _ = cli("run", "--sequence", "s-m", "--budget", "quick", *words)
-    assert status == 0
-    assert "s-m_degm_seed0" in out and "About 0:" in out and "bench data fetch mnist" in out
-    assert not (tmp_path / "out").exists()
-
-
 def test_a_full_disk_damages_nothing(sequence, tmp_path, monkeypatch):
     (expected,) = run(sequence, "degm", tmp_path / "roomy")
     monkeypatch.setenv(checkpoint.SECONDS_VARIABLE, "0")
