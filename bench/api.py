@@ -13,11 +13,11 @@ from bench.errors import BadInput, Problems
 from bench.launch.here import run_here
 from bench.launch.progress import Display, announce
 from bench.launch.slurm import Cluster, submit
-from bench.launch.workers import run_in_workers, worker_devices
+from bench.launch.workers import run_in_workers, usual_jobs, worker_devices
 from bench.precision import find_device
 from bench.records import Record, read_records
 from bench.running import saved
-from bench.running.estimate import describe_plan, long_run_warning
+from bench.running.estimate import describe_plan, long_run_warning, needs_if_long
 from bench.running.planning import Planner, load_extractors
 from bench.running.run import Run
 from bench.running.tensorboard import require_tensorboard
@@ -80,15 +80,15 @@ def carry_out(request: Request) -> list[Record]:
             raise BadInput("This sweep only changes what is measured. With --slurm, give one value at a time.")
         submit(runs, parameters, device, jobs, request.tensorboard)
         return [each.record() for each in runs]
-    if warning := long_run_warning(runs, target):
+    needs = needs_if_long(runs) if target.type == "cpu" else {}
+    if warning := long_run_warning(needs.values(), planner.budget):
         print(warning, file=sys.stderr)
+    devices = worker_devices(device, target, jobs or usual_jobs(device, target, len(runs)))
     with Display(len(runs)) as display:
         for turn in turns:
             # Whatever another thread draws from the global generators would change a run in this process.
-            if (jobs or 1) > 1 or threading.current_thread() is not threading.main_thread():
-                run_in_workers(
-                    [*turn.values()], worker_devices(device, target, jobs or 1), display, request.tensorboard
-                )
+            if (jobs or len(devices)) > 1 or threading.current_thread() is not threading.main_thread():
+                run_in_workers([*turn.values()], devices, display, request.tensorboard, needs)
             else:
                 run_here([*turn.values()], target, display, tensorboard=request.tensorboard)
     return _records(runs, display)

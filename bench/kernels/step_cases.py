@@ -17,6 +17,7 @@ from bench.kernels.case import Case, Contest, Side, relative_difference
 from bench.kernels.plain import PlainBinaryVae, PlainDegm, PlainDts, PlainTraining, log_weights
 from bench.kernels.sample import fashion
 from bench.method import Method, OneVae, VaeSettings, World
+from bench.method.component import resamples
 from bench.precision import training_precision
 from bench.running import registry
 from bench.training.seeds import reseed
@@ -37,10 +38,15 @@ class Workload:
     world: World
     paper_size: bool
     seeds: int = 1
+    importance_samples: int = 1
 
     @property
     def checked_steps(self) -> int:
         return 1 if self.world.convolutional else 16
+
+    def draws_otherwise(self, engine: Engine) -> bool:
+        """Than the plain loop: compiled steps have other random numbers, and resampling needs more."""
+        return engine.compile != "off" or resamples(self.importance_samples, engine.device)
 
     def steps_a_call(self, device: torch.device) -> tuple[int, int]:
         """For the trainer, whose calls must end where its chunks do, and for the plain loop."""
@@ -110,7 +116,7 @@ def _worst_phase(found: Tensor, expected: Tensor) -> float:
 
 @torch.no_grad()
 def _gain(model: Any, start: dict[str, Tensor], stored: Tensor) -> Tensor:
-    """Nats that a binary VAE's ELBO has risen. Compiled steps draw other random numbers, so only this can agree."""
+    """Nats that a binary VAE's ELBO has risen. Between steps with other random numbers, only this can agree."""
     before, x = deepcopy(model), (stored[:256] > 127).float()
     before.load_state_dict(start)
     bounds = []
@@ -137,7 +143,7 @@ class _Fast:
 
     def __init__(self, workload: Workload, images: np.ndarray, engine: Engine) -> None:
         self.workload, self.device = workload, engine.device
-        self.compiles = engine.compile != "off"
+        self.draws_otherwise = workload.draws_otherwise(engine)
         self.trainers = [PausedTrainer(workload, images, seed, engine) for seed in range(workload.seeds)]
         self.first = self.trainers[0]
         self.answer = cache(self._first_steps)
@@ -147,7 +153,7 @@ class _Fast:
 
     def _first_steps(self) -> Tensor:
         self._advance(self.workload.checked_steps)
-        if self.compiles:
+        if self.draws_otherwise:
             return _gain(self.first.method, self.first.start, self.first.stored)
         optimisers = self.first.stepper.optimisers
         return _outcome([o.means for o in optimisers], [o.parameters for o in optimisers], self.first.first_weights)
@@ -179,7 +185,7 @@ class _Reference:
                 reseed(trainer.stepper.seed + step, device)
                 loop.step(trainer.first_feed.batch(torch.tensor(step, device=device), trainer.stepper.steps).images)
         self.flops = counter.total // self.workload.checked_steps
-        if self.fast.compiles:
+        if self.fast.draws_otherwise:
             return _gain(loop.model, trainer.start, trainer.stored)
         weights = [optimiser.param_groups[0]["params"] for optimiser in loop.optimisers]
         means = [
@@ -201,16 +207,18 @@ def steps(workload: Workload, engine: Engine) -> Contest:
     reference = _Reference(next(iter(fast.values())))
     fast_steps, plain_steps = workload.steps_a_call(device)
 
+    by_gain = workload.draws_otherwise(engine)
+
     def tolerance(precision: str) -> float:
         if precision == "bfloat16":
             return 0.25  # Rounding flips some ReLUs.
-        return 0.1 if compiles or device.type == "cuda" else 0.01  # On a GPU the reference's convolutions use TF32.
+        return 0.1 if by_gain or device.type == "cuda" else 0.01  # On a GPU the reference's convolutions use TF32.
 
     return Contest(
         work=f"{workload.title}, batch {workload.world.batch_size}, compile {engine.compile}",
         reference=Side(reference.run, reference.answer, share=plain_steps / workload.seeds),
         fast={name: Side(side.run, side.answer, tolerance(name), share=fast_steps) for name, side in fast.items()},
-        difference=relative_difference if compiles else _worst_phase,
+        difference=relative_difference if by_gain else _worst_phase,
         flops=lambda: workload.seeds * reference.flops,
         notes=lambda: {
             f"{key} in {name}": side.first.stepper.notes[key]
@@ -229,7 +237,7 @@ def _binary(samples: int, size: str, seeds: int = 1) -> Case:
     world = World(epochs=_epochs(500), batch_size=64 if size == "large" else 16)
     title = f"one step of {f'each of {seeds} binary VAEs' if seeds > 1 else 'a binary VAE'}, K = {samples}"
     build = partial(OneVae, VaeSettings(importance_samples=samples))
-    workload = Workload(title, build, PlainBinaryVae, world, size == "large", seeds)
+    workload = Workload(title, build, PlainBinaryVae, world, size == "large", seeds, samples)
     name = f"step-k{samples}" if seeds == 1 else f"seeds-k{samples}"
     return Case(name, size, REFERENCE, partial(steps, workload), gpu_only=seeds > 1)
 

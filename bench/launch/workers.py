@@ -1,4 +1,4 @@
-"""`--jobs N`: runs spread over worker processes, which last from one run to the next."""
+"""Runs spread over worker processes, which last from one run to the next."""
 
 import json
 import os
@@ -6,18 +6,27 @@ import signal
 import subprocess
 import sys
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from queue import SimpleQueue
 from threading import Thread
 from typing import Any
 
+import psutil
 import torch
 
 from bench.launch.progress import Display
+from bench.running.estimate.needs import PROCESS_BYTES, Needs
+from bench.running.estimate.speeds import this_processor
 from bench.running.execution import is_settled
 from bench.running.folders import is_locked, mark_failed
 from bench.running.run import Run
+
+
+def usual_jobs(asked: str, device: torch.device, runs: int) -> int:
+    """One for each of PyTorch's threads, which are the cores unless the user has said otherwise, or for each GPU."""
+    gpus = 1 if ":" in asked else torch.cuda.device_count()
+    return max(1, min(runs, torch.get_num_threads() if device.type == "cpu" else gpus))
 
 
 def worker_devices(asked: str, device: torch.device, jobs: int) -> list[torch.device]:
@@ -29,16 +38,28 @@ def worker_devices(asked: str, device: torch.device, jobs: int) -> list[torch.de
     return [gpus[index % len(gpus)] for index in range(jobs)]
 
 
-def run_in_workers(runs: Sequence[Run], devices: Sequence[torch.device], display: Display, tensorboard: bool) -> None:
+def run_in_workers(
+    runs: Sequence[Run],
+    devices: Sequence[torch.device],
+    display: Display,
+    tensorboard: bool,
+    needs: Mapping[str, Needs],
+) -> None:
+    """The longest runs go first, as far as `needs` tells, and no more run at once than fit in the free memory."""
+    # Not by the runs left or the memory: a resumed run must get the threads, and so the rounding, that it had.
+    threads = max(1, torch.get_num_threads() // len(devices))
     missing = []
     for run in runs:
         if is_settled(run):
             display.finish(run.name, "already done")
         else:
             missing.append(run)
+    missing.sort(key=lambda run: -needs[run.name].seconds(this_processor()) if run.name in needs else 0)
+    largest = max((each.memory for each in needs.values()), default=PROCESS_BYTES)
+    devices = devices[: max(1, int(psutil.virtual_memory().available // largest))]
     # A GPU worker takes its whole share, to keep several runs on the device at once.
     batches = len(missing) if devices[0].type == "cpu" else min(len(devices), len(missing))
-    _Pool([missing[start::batches] for start in range(batches)], devices, display, tensorboard).drain()
+    _Pool([missing[start::batches] for start in range(batches)], devices, threads, display, tensorboard).drain()
 
 
 class _Worker:
@@ -84,14 +105,18 @@ class _Worker:
 
 class _Pool:
     def __init__(
-        self, batches: list[list[Run]], devices: Sequence[torch.device], display: Display, tensorboard: bool
+        self,
+        batches: list[list[Run]],
+        devices: Sequence[torch.device],
+        threads: int,
+        display: Display,
+        tensorboard: bool,
     ) -> None:
         self.waiting, self.devices, self.display, self.tensorboard = deque(batches), devices, display, tensorboard
         self.free = deque(devices)
         self.workers: set[_Worker] = set()
         self.inbox: SimpleQueue[Any] = SimpleQueue()
-        # Not by the number of runs left: a resumed run must get the threads, and so the rounding, that it had.
-        self.threads = max(1, torch.get_num_threads() // len(devices))
+        self.threads = threads
 
     def drain(self) -> None:
         try:

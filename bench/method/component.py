@@ -12,11 +12,20 @@ from bench.networks.papers import Networks
 from bench.networks.pixels import Pixels
 
 RATE_SAMPLES = 16
+RESAMPLES_FROM, RESAMPLED = 16, 4
+"""Of so many importance samples or more, a CPU differentiates only so many."""
+SAME_WEIGHT_NATS = 0.1
+BLOCK_NUMBERS = 640_000
+"""Decoded pixels that stay in a processor's cache."""
 
 
 def log_mean_exp(values: Tensor) -> Tensor:
     """Over the first axis."""
     return values.logsumexp(0) - math.log(len(values)) if len(values) > 1 else values[0]
+
+
+def resamples(samples: int, device: torch.device) -> bool:
+    return device.type == "cpu" and samples >= RESAMPLES_FROM
 
 
 class Component(ABC):
@@ -49,7 +58,26 @@ class Component(ABC):
         return self.log_weights(x, self.noise(x, samples)).mean(0)
 
     def iwelbo(self, x: Tensor, samples: int) -> Tensor:
-        return log_mean_exp(self.log_weights(x, self.noise(x, samples)))
+        noise = self.noise(x, samples)
+        if resamples(samples, x.device) and torch.is_grad_enabled():
+            weights, picks = self._resample(x, noise)
+            picked = self.log_weights(x, noise[picks, torch.arange(len(x))])
+            # Under dropout or batch statistics, a sample's weight is not the same twice.
+            if (picked - weights.gather(0, picks)).abs().max() < SAME_WEIGHT_NATS:
+                return log_mean_exp(weights) + (picked - picked.detach()).mean(0)
+        return log_mean_exp(self.log_weights(x, noise))
+
+    @torch.no_grad()
+    def _resample(self, x: Tensor, noise: Tensor) -> tuple[Tensor, Tensor]:
+        """All log-weights, and for each image a few samples, drawn systematically in proportion to their weights.
+
+        The bound's gradient is the weighted mean of its samples' gradients, so their plain mean is unbiased for it.
+        """
+        images = max(1, BLOCK_NUMBERS // (len(noise) * x[0].numel()))
+        blocks = zip(x.split(images), noise.split(images, 1), strict=True)
+        weights = torch.cat([self.log_weights(*block) for block in blocks], 1)
+        marks = (torch.arange(RESAMPLED)[:, None] + torch.rand(len(x))) / RESAMPLED
+        return weights, (weights.softmax(0).cumsum(0)[:-1] <= marks[:, None]).sum(1)
 
 
 class GaussianComponent(Component):

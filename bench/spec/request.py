@@ -44,7 +44,9 @@ class Request:
         Mapping[str, Sequence[Any]] | Pairs, Option(list[str], "KEY=A,B", "One run for each value of a setting.")
     ] = None
     dry_run: Annotated[bool, Option(bool, None, "Print the runs, missing data and an estimate of the time.")] = False
-    jobs: Annotated[int | None, Option(int, "N", "Worker processes; with --slurm, the most jobs at a time.")] = None
+    jobs: Annotated[
+        int | None, Option(int, "N", "Workers. Default: one a core or GPU. With --slurm, jobs at once.")
+    ] = None
     tensorboard: Annotated[bool, Option(bool, None, "Write curves into each run's folder.")] = False
     slurm: Annotated[bool, Option(bool, None, "Submit what is missing as a job array.", "SLURM")] = False
     partition: Annotated[str | None, Option(str, "NAME", None, "SLURM")] = None

@@ -65,9 +65,9 @@ class TaskImages:
         # Summing widens each byte to eight.
         rows = max(1, min(_SUMMED_AT_ONCE, self.memory_cap // 32) // math.prod(self.world.shape))
         total = torch.zeros(self.world.shape, dtype=torch.long, device=self.device)
-        for block in torch.arange(len(self), device=self.device).split(rows):
+        for block in torch.arange(len(self.stored), device=self.device).split(rows):
             total += self.stored.index_select(0, block).sum(0)
-        return total / (255 * len(self))
+        return total / (255 * len(self.stored))
 
     def frechet_distance(self, images: Tensor) -> float:
         return frechet_distance(self._features(images), self._own_features)

@@ -1,6 +1,6 @@
-"""Trains IWELBO-5 on the first task of `s-f` through the harness and through a plain loop, and compares them.
+"""Trains an IWELBO on the first task of `s-f` through the harness and through a plain loop, and compares them.
 
-    python tests/kernels/same_result.py [DEVICE] [EPOCHS] [SEEDS]
+    python tests/kernels/same_result.py [DEVICE] [EPOCHS] [SEEDS] [K]
 
 The plain loop runs on the CPU in float32. Both are scored on the validation split with 500 samples.
 """
@@ -25,9 +25,10 @@ from bench.training.stepper import Engine
 from bench.training.trainer import Trainer
 
 
-def prepared(epochs):
+def prepared(epochs, samples):
     overrides = {"epochs": epochs, "split": "validation"}
-    setup = Setup.of(RunSpec(sequence="s-f", method="iwelbo-gr-5", overrides=overrides, data_dir=default_data_dir()))
+    spec = RunSpec(sequence="s-f", method=f"iwelbo-gr-{samples}", overrides=overrides, data_dir=default_data_dir())
+    setup = Setup.of(spec)
     return setup, setup.prepare_data()[0]
 
 
@@ -35,10 +36,10 @@ def score(model, task):
     return log_likelihood(model, torch.tensor(task.test.pixels) / 255, 500, precision="float32").mean().item()
 
 
-def plain(epochs, seed):
+def plain(epochs, samples, seed):
     torch.set_num_threads(1)
     torch.manual_seed(seed)
-    setup, task = prepared(epochs)
+    setup, task = prepared(epochs, samples)
     model, images = setup.build(), TaskImages(task.train, setup.world, torch.device("cpu"))
     model.begin_task(images)
     loop = PlainBinaryVae(model, images.stored)
@@ -46,11 +47,11 @@ def plain(epochs, seed):
     return score(loop.model, task)
 
 
-def main(device="auto", epochs=30, seeds=5):
-    setup, task = prepared(int(epochs))
-    engine = Engine(find_device(device), compile="on")
-    with ProcessPoolExecutor(mp_context=multiprocessing.get_context("spawn")) as pool:
-        pending = pool.map(partial(plain, int(epochs)), range(int(seeds)))
+def main(device="auto", epochs=30, seeds=5, samples=5):
+    setup, task = prepared(int(epochs), samples)
+    engine = Engine(find_device(device), compile="on" if device != "cpu" else "off")
+    with ProcessPoolExecutor(torch.get_num_threads(), mp_context=multiprocessing.get_context("spawn")) as pool:
+        pending = pool.map(partial(plain, int(epochs), samples), range(int(seeds)))
         trainers = [Trainer(setup.build, seed, engine) for seed in range(int(seeds))]
         run_together([trainer.learn(task.train) for trainer in trainers], engine.device, len(trainers))
         found = {"harness": [score(trainer.method, task) for trainer in trainers], "plain": list(pending)}

@@ -1,15 +1,23 @@
 import os
 import subprocess
 import sys
+from types import SimpleNamespace
 
+import psutil
 import pytest
 import torch
 from cluster_helpers import results, serial, wait_for
 
 import bench
-from bench.launch.workers import worker_devices
+from bench import api
+from bench.errors import Problems
+from bench.launch import workers
+from bench.launch.workers import usual_jobs, worker_devices
 from bench.records import read_records
+from bench.running.estimate.needs import Needs
 from bench.running.folders import is_locked
+from bench.running.planning import Planner
+from bench.spec.request import Request
 
 CRASHING = """
 import os, signal
@@ -80,3 +88,28 @@ def test_tensorboard_that_is_not_installed_is_named_before_training(tmp_path, mo
     monkeypatch.setitem(sys.modules, "tensorboard", None)
     with pytest.raises(bench.BadInput, match="pip install tensorboard"):
         bench.run("demo", "finetune", budget="smoke", out=tmp_path, tensorboard=True)
+
+
+def test_several_runs_get_a_worker_a_core_unless_told_otherwise(tmp_path, monkeypatch):
+    monkeypatch.setattr(torch, "get_num_threads", lambda: 2)
+    monkeypatch.setattr(os, "sched_getaffinity", lambda process: {0, 1}, raising=False)
+    calls = []
+    monkeypatch.setattr(api, "run_here", lambda *_, **__: calls.append("here"))
+    monkeypatch.setattr(api, "run_in_workers", lambda runs, devices, *_: calls.append(len(devices)))
+    for options in ({"seeds": range(3)}, {}, {"seeds": range(3), "jobs": 1}):
+        bench.run("demo", "finetune", budget="smoke", device="cpu", out=tmp_path, **options)
+    assert calls == [2, "here", "here"]
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 4)
+    assert [usual_jobs(name, torch.device("cuda"), 3) for name in ("auto", "cuda:1")] == [3, 1]
+
+
+def test_the_longest_runs_go_first_and_workers_fit_in_memory(tmp_path, monkeypatch):
+    runs = Planner(Request("demo", "finetune", range(3), "smoke", out=tmp_path), Problems()).runs()
+    needs = {run.name: Needs(saving_seconds=seconds, memory=4e9) for run, seconds in zip(runs, (2, 1, 3), strict=True)}
+    monkeypatch.setattr(psutil, "virtual_memory", lambda: SimpleNamespace(available=9e9))
+    monkeypatch.setattr(torch, "get_num_threads", lambda: 6)
+    pools = []
+    monkeypatch.setattr(workers._Pool, "drain", lambda pool: pools.append(pool))
+    workers.run_in_workers(runs, [torch.device("cpu")] * 3, None, False, needs)
+    (pool,) = pools
+    assert ([batch[0].seed for batch in pool.waiting], len(pool.devices), pool.threads) == ([2, 0, 1], 2, 2)

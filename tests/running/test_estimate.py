@@ -7,6 +7,7 @@ from torch import nn
 
 import bench
 from bench.errors import Problems
+from bench.metrics import noise
 from bench.metrics.extractors import RECIPES
 from bench.running import estimate
 from bench.running.estimate import rehearsal
@@ -28,6 +29,13 @@ class Own(OneVae):
         pixels = train.take(200).images.flatten(1)
         {line}
 """
+
+
+@pytest.fixture(autouse=True)
+def no_zeros_left_behind():
+    """Some tests rehearse in this process, which the product never does."""
+    yield
+    noise._tables.cache_clear()
 
 
 def planned(sequence, methods, **options):
@@ -114,7 +122,7 @@ def test_experts_that_are_added_in_the_middle_of_a_task_are_counted():
     [("s-m", "iwelbo-gr-5", 0.19), ("s-m", "iwelbo-gr-50", 0.26), ("cccssm", "degm", 2.1), ("cccssm", "d-ts-nll", 6.2)],
 )
 def test_the_h100_gives_its_recorded_steps(sequence, method, milliseconds):
-    count, steps = needs(sequence, method).steps[1]
+    count, steps = needs(sequence, method).gpu_steps[1]
     assert 1e3 * count @ H100.compiled / steps == pytest.approx(milliseconds, rel=0.3)
 
 
@@ -145,12 +153,19 @@ def test_a_dry_run_needs_no_data_and_writes_nothing(cli, tmp_path):
 
 def test_days_on_a_cpu_are_announced_with_the_smaller_budgets(monkeypatch, tmp_path):
     runs = planned("demo", "finetune", budget="paper", set={"epochs": 20_000}, out=tmp_path).runs()
+    known = estimate.needs_if_long(runs).values()
     slow_processor(monkeypatch, 0.01)
-    warning = estimate.long_run_warning(runs, torch.device("cpu"))
+    warning = estimate.long_run_warning(known, "paper")
     assert "days on this CPU" in warning and "--budget small, --budget quick, --budget smoke" in warning
-    assert estimate.long_run_warning(runs, torch.device("cuda")) is None
     slow_processor(monkeypatch, 1e-6)
-    assert estimate.long_run_warning(runs, torch.device("cpu")) is None
+    assert estimate.long_run_warning(known, "paper") is None
+
+
+def test_an_estimate_leaves_no_zeros_in_this_process(tmp_path):
+    noise._tables.cache_clear()
+    bench.run("demo", "finetune", out=tmp_path, dry_run=True)
+    (block,) = noise.noise_blocks(noise.streams_of(0, torch.arange(100)), 10, 10, 100)
+    assert block.std().item() == pytest.approx(1, abs=0.02)
 
 
 def test_the_warning_comes_before_training(cli, monkeypatch, tmp_path):
@@ -163,8 +178,8 @@ def test_the_warning_comes_before_training(cli, monkeypatch, tmp_path):
 
 def test_a_small_command_is_not_rehearsed(monkeypatch, tmp_path):
     monkeypatch.delattr(estimate, "needs_of_runs")
-    runs = planned("demo", "all", seeds=range(5), out=tmp_path).runs()
-    assert estimate.long_run_warning(runs, torch.device("cpu")) is None
+    runs = planned("demo", "all", out=tmp_path).runs()
+    assert estimate.needs_if_long(runs) == {}
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,6 @@
 """What a command will take, before it starts: `--dry-run`, the warning of a long run, and a SLURM job's memory."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 import torch
 from rich.filesize import decimal
@@ -9,17 +9,19 @@ from tabulate import tabulate
 from bench import data
 from bench.data.catalogue import DATASETS, footprint, release
 from bench.precision import describe
+from bench.running.estimate.apart import needs_apart
 from bench.running.estimate.extraction import EXTRACTORS
-from bench.running.estimate.needs import Needs, needs_of, prepared_bytes, sizes_of
+from bench.running.estimate.needs import Needs, prepared_bytes, sizes_of
 from bench.running.estimate.speeds import H100, Speed, this_processor
 from bench.running.planning import Planner
 from bench.running.run import Run
+from bench.running.setup import Setup
 from bench.spec.budgets import BUDGETS
 from bench.spec.sequence import TaskSequence
 
 DAY = 86_400
-WORTH_COUNTING_FROM = 2e5
-"""Images through the paper-size 32x32 networks. Fewer take the heaviest built-in method under half a day on a core."""
+WORTH_COUNTING_FROM = 2e4
+"""Images through the paper-size 32x32 networks. Fewer take minutes, to which a rehearsal would add seconds."""
 CPU = torch.device("cpu")
 
 
@@ -29,15 +31,18 @@ def describe_plan(planner: Planner) -> str:
     missing = data.missing(planner.sequence, planner.data_dir, planner.substitutes)
     runs = [] if missing else planner.runs()
     planner.problems.report()
-    speeds, rows, to_do = (this_processor(), H100), [], []
-    for setup in planner.setups:
-        own = {run.seed: run for run in runs if run.setup is setup}
-        left = [seed for seed in (own if runs else planner.seeds) if not (own and own[seed].is_complete())]
-        needs = needs_of(setup, sizes_of(setup, own[left[0]].prepared if own else ())) if left else None
-        to_do += [needs] * len(left)
-        for seed in own if runs else planner.seeds:
-            name = own[seed].name if own else f"{setup.sequence.name}_{setup.method.name}_seed{seed}"
-            rows.append([name, planner.budget, *(_cells(needs, speeds) if seed in left else ["done"])])
+    planned = [(run.setup, run.name, run.is_complete()) for run in runs] or [
+        (setup, f"{setup.sequence.name}_{setup.method.name}_seed{seed}", False)
+        for setup in planner.setups
+        for seed in planner.seeds
+    ]
+    prepared = {id(run.setup): run.prepared for run in runs}
+    to_do = _needs([setup for setup, _, is_done in planned if not is_done], prepared)
+    speeds, pending = (this_processor(), H100), iter(to_do)
+    rows = [
+        [name, planner.budget, *(["done"] if is_done else _cells(next(pending), speeds))]
+        for _, name, is_done in planned
+    ]
     known = [needs for needs in to_do if needs]
     here, on_h100 = (roughly(total_seconds(known, speed)) for speed in speeds)
     lines = [
@@ -56,14 +61,19 @@ def describe_plan(planner: Planner) -> str:
     return "\n".join([*lines, *(f"Missing: {problem}" for problem in missing)])
 
 
-def long_run_warning(runs: Sequence[Run], device: torch.device) -> str | None:
-    """For runs that will take a day or more on a CPU. Nothing is counted for a small command."""
-    if device.type != "cpu" or sum(map(_rough_work, runs)) < WORTH_COUNTING_FROM:
+def needs_if_long(runs: Sequence[Run]) -> dict[str, Needs]:
+    """Of the unfinished runs, by name. Nothing is counted for a small command."""
+    left = [run for run in runs if not run.is_complete()] if sum(map(_rough_work, runs)) >= WORTH_COUNTING_FROM else []
+    if sum(map(_rough_work, left)) < WORTH_COUNTING_FROM:
+        return {}
+    return {run.name: needs for run, needs in zip(left, needs_of_runs(left), strict=True) if needs}
+
+
+def long_run_warning(known: Collection[Needs], budget: str) -> str | None:
+    """For runs that will take a day or more on this CPU."""
+    if not known or (seconds := total_seconds(known, this_processor())) < DAY:
         return None
-    known = [needs for needs in needs_of_runs([run for run in runs if not run.is_complete()]) if needs]
-    if (seconds := total_seconds(known, this_processor())) < DAY:
-        return None
-    smaller = [f"--budget {name}" for name in BUDGETS[BUDGETS.index(runs[0].setup.spec.budget) + 1 :]]
+    smaller = [f"--budget {name}" for name in BUDGETS[BUDGETS.index(budget) + 1 :]]
     return (
         f"From the start, these runs take about {roughly(seconds)} on this CPU, one at a time, or "
         f"{roughly(total_seconds(known, H100))} on one H100 (estimates). Ctrl-C stops them."
@@ -73,13 +83,17 @@ def long_run_warning(runs: Sequence[Run], device: torch.device) -> str | None:
 
 
 def needs_of_runs(runs: Sequence[Run]) -> list[Needs | None]:
+    return _needs([run.setup for run in runs], {id(run.setup): run.prepared for run in runs})
+
+
+def _needs(setups: Sequence[Setup], prepared: Mapping[int, Sequence[data.TaskData]]) -> list[Needs | None]:
     """Each setup is rehearsed once, for all its seeds."""
-    one_each = {id(run.setup): run for run in runs}
-    found = {key: needs_of(run.setup, sizes_of(run.setup, run.prepared)) for key, run in one_each.items()}
-    return [found[id(run.setup)] for run in runs]
+    distinct = {id(setup): (setup, sizes_of(setup, prepared.get(id(setup), ()))) for setup in setups}
+    found = dict(zip(distinct, needs_apart(list(distinct.values())), strict=True))
+    return [found[id(setup)] for setup in setups]
 
 
-def total_seconds(runs: Sequence[Needs], speed: Speed) -> float:
+def total_seconds(runs: Collection[Needs], speed: Speed) -> float:
     once = max((needs.shared @ speed.plain for needs in runs), default=0)
     return sum(needs.seconds(speed) for needs in runs) + float(once)
 

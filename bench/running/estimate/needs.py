@@ -66,6 +66,7 @@ class Needs:
 
     steps: list[tuple[Count, float]] = field(default_factory=list)
     """Each task's, with their number."""
+    gpu_steps: list[tuple[Count, float]] = field(default_factory=list)
     rest: Count = field(default_factory=count_of)
     shared: Count = field(default_factory=count_of)
     """Scoring the real images, which only the first run does."""
@@ -75,8 +76,9 @@ class Needs:
     disk: float = 0
 
     def seconds(self, speed: Speed) -> float:
-        training = [count @ (speed.compiled if n >= speed.compiles_from else speed.plain) for count, n in self.steps]
-        compiles = any(n >= speed.compiles_from for _, n in self.steps)
+        steps = self.gpu_steps if speed.is_gpu else self.steps
+        training = [count @ (speed.compiled if n >= speed.compiles_from else speed.plain) for count, n in steps]
+        compiles = any(n >= speed.compiles_from for _, n in steps)
         return float(sum(training) + self.rest @ speed.plain + self.saving_seconds + compiles * COMPILE_SECONDS)
 
 
@@ -90,7 +92,7 @@ def needs_of(setup: Setup, sizes: Sequence[Size]) -> Needs | None:
     if not (stages := rehearse(setup, images)):
         return None
     stages += [_later(stages, images, place) for place in range(len(stages), len(images))]
-    needs = Needs([(stage.steps, stage.step_count) for stage in stages])
+    needs = Needs([(s.steps, s.step_count) for s in stages], [(s.gpu_steps, s.step_count) for s in stages])
     for end, stage in zip(ends, stages, strict=True):
         due = [score for score in setup.scores if end == len(tasks) or score.when != "at the end"]
         needs.rest += stage.hooks
@@ -122,7 +124,10 @@ def _later(stages: Sequence[Stage], images: Sequence[int], place: int) -> Stage:
         return grown(old / images[rehearsed - 1], new / images[rehearsed]) * images[place]
 
     return Stage(
-        **{name: for_its_images(getattr(before, name), getattr(last, name)) for name in ("steps", "step_count")},
+        **{
+            name: for_its_images(getattr(before, name), getattr(last, name))
+            for name in ("steps", "gpu_steps", "step_count")
+        },
         **{
             name: grown(getattr(before, name), getattr(last, name))
             for name in ("hooks", "replayed", "model_bytes", "cpu_bytes", "gpu_bytes")

@@ -5,13 +5,14 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
+from unittest.mock import patch
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from bench.evaluation import catalogue
-from bench.method import BLOCK, Ability, Examples, Lesson, Method, Plan, World
+from bench.method import BLOCK, Ability, Examples, Lesson, Method, Plan, World, component
 from bench.method.base import abilities_of, draw_samples
 from bench.metrics import ssim
 from bench.metrics.likelihood import SCREEN_SAMPLES, Estimator
@@ -42,6 +43,7 @@ class Stage:
 
     hooks: Count = field(default_factory=count_of)
     steps: Count = field(default_factory=count_of)
+    gpu_steps: Count = field(default_factory=count_of)
     scores: dict[str, Count] = field(default_factory=dict)
     step_count: float = 0
     replayed: float = 0
@@ -150,14 +152,19 @@ class _Rehearsal(Trainer):
         self.counter.total += images * EXTRACTORS[self.setup.protocol.kds_extractor].an_image
 
     def _start(self, feed: Feed, steps: int) -> Stepper:
-        stepper = self._call("phases", lambda: Stepper(self.method, feed, steps + 1, 0, self.engine))
+        stepper = self._call("phases", lambda: Stepper(self.method, feed, steps + 2, 0, self.engine))
         self.modes.train()
         stepper.settle()
         return stepper
 
     def _count_steps(self, feed: Feed, steps: int) -> None:
         stepper = self._start(feed, steps)
-        self.stage.steps += steps * self._count(lambda: stepper.advance(1))
+        with patch.object(component, "resamples", wraps=component.resamples) as asked:
+            self.stage.steps += steps * (count := self._count(lambda: stepper.advance(1)))
+            if asked.called:  # A GPU differentiates every importance sample.
+                asked.return_value = False
+                count = self._count(lambda: stepper.advance(1))
+        self.stage.gpu_steps += steps * count
         self.stage.step_count += steps
         stepper.learn_only(None)
 

@@ -21,6 +21,7 @@ class Speed(NamedTuple):
     compiled: np.ndarray
     compiles_from: float = np.inf
     """Steps in a task."""
+    is_gpu: bool = False
 
 
 _H100_PRODUCTS = [1 / 60e12, 1 / 220e12, 1 / 100e12, 1 / 220e12]
@@ -28,6 +29,7 @@ H100 = Speed(
     np.array([2.5e-6, 0, 0.7e-12, *_H100_PRODUCTS]),
     np.array([1e-6, 0, 0.1e-12, *_H100_PRODUCTS]),
     COMPILE_PAYS_FROM["cuda"],
+    is_gpu=True,
 )
 """Chosen to give the steps' times in docs/performance.md."""
 
