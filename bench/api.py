@@ -1,6 +1,7 @@
 """`bench.run`, and what `bench eval` does."""
 
 import inspect
+import math
 import sys
 import threading
 from collections.abc import Callable, Sequence
@@ -44,7 +45,8 @@ def _taking_the_fields_of(make: Callable[P, Request]) -> Callable[P, list[Record
 run = _taking_the_fields_of(Request)
 
 
-def carry_out(request: Request) -> list[Record]:
+def carry_out(request: Request, deadline: float = math.inf) -> list[Record]:
+    """Raises `TimeIsUp` once `time.monotonic()` has passed the deadline."""
     problems, device, jobs, target = Problems(), str(request.device), request.jobs, torch.device("cpu")
     extra = pairs(request.sbatch, "--sbatch KEY=VALUE", problems, bare=True)
     cluster = Cluster(request.partition, request.time, request.gpus, request.cpus, extra)
@@ -84,7 +86,7 @@ def carry_out(request: Request) -> list[Record]:
     if warning := long_run_warning(needs.values(), planner.budget):
         print(warning, file=sys.stderr)
     devices = worker_devices(device, target, jobs or usual_jobs(device, target, len(runs)))
-    with Display(len(runs)) as display:
+    with Display(len(runs), deadline) as display:
         for turn in turns:
             # Whatever another thread draws from the global generators would change a run in this process.
             if (jobs or len(devices)) > 1 or threading.current_thread() is not threading.main_thread():

@@ -1,7 +1,9 @@
 """`bench reproduce`."""
 
+import math
+import time
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -38,6 +40,9 @@ def reproduce(
     standalone: Standalone = False,
     figures: Annotated[Path, typer.Option(help="The folder that a figure is written to.")] = Path("figures"),
     run: Annotated[bool, typer.Option("--run", help="First train what the table or figure lacks.")] = False,
+    hours: Annotated[
+        float | None, typer.Option(help="With --run: train what fills most cells in this time, and then stop.")
+    ] = None,
     seeds: Annotated[str, typer.Option(help="With --run: the seeds that each cell should have.")] = "0",
     budget: Annotated[str, typer.Option(help="With --run: paper, small, quick or smoke.")] = "paper",
     substitute: Annotated[
@@ -50,7 +55,6 @@ def reproduce(
     ] = None,
 ) -> None:
     """Hold the papers' tables and claims against our runs, and draw their figures."""
-    import bench
     from bench.reporting.formats import write
     from bench.reporting.missing import Target, missing
     from bench.reporting.published import LAYOUTS, cells_of
@@ -75,8 +79,10 @@ def reproduce(
         problems.add("Name the table or figure to train for, such as `bench reproduce degm-1 --run`, or `all`.")
     if budget not in BUDGETS:
         problems.add(unknown("budget", budget, BUDGETS))
-    if not run and (budget != "paper" or substitute):
-        problems.add("--budget and --substitute say how to train. Add --run.")
+    if not run and (budget != "paper" or substitute or hours is not None):
+        problems.add("--budget, --hours and --substitute say how to train. Add --run.")
+    if hours is not None and not hours > 0:
+        problems.add("--hours must be above 0.")
     with problems.gather():
         wanted = seeds_of(seeds)
     stand_ins = pairs(substitute, "--substitute DATASET=PATH", problems)
@@ -105,10 +111,7 @@ def reproduce(
             )
             for batch in batches
         ]
-        for request in requests:
-            # A sequence whose data are absent is refused before it trains, and does not hold up the others.
-            with problems.gather():
-                failed |= any(record.status != "done" for record in bench.run(**vars(request)))
+        failed = _train(requests, cells, hours, problems)
         runs = read()
     elif not runs:
         say("No runs found. Name their folder with --results.")
@@ -122,6 +125,25 @@ def reproduce(
     problems.report()
     if failed:
         raise typer.Exit(1)
+
+
+def _train(
+    requests: Sequence[Request], cells: Mapping[tuple[str, str], int], hours: float | None, problems: Problems
+) -> bool:
+    """Says whether a run failed."""
+    deadline, failed = time.monotonic() + 3600 * (hours or math.inf), False
+    from bench import api
+    from bench.launch.progress import TimeIsUp
+    from bench.running.estimate.rationing import rationed
+
+    try:
+        for request in rationed(requests, cells, 3600 * hours, problems) if hours else requests:
+            # A sequence whose data are absent is refused before it trains, and does not hold up the others.
+            with problems.gather():
+                failed |= any(record.status != "done" for record in api.carry_out(request, deadline))
+    except TimeIsUp:
+        say("The time is up. The same command goes on from here.")
+    return failed
 
 
 def _tables(name: str, records: Sequence["Record"], format: str) -> list["Table"]:

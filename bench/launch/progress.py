@@ -1,5 +1,6 @@
 """Progress on stderr: bars on a terminal and in a notebook, plain lines elsewhere."""
 
+import math
 import sys
 import time
 from collections.abc import Sequence
@@ -14,6 +15,10 @@ from bench.running.execution import duration
 
 LINE_EVERY_SECONDS = 30
 REDRAW_EVERY_SECONDS = 0.25
+
+
+class TimeIsUp(BaseException):
+    """Like Ctrl-C, it is no fault of a run, and leaves it to be resumed."""
 
 
 def announce(lines: Sequence[str]) -> None:
@@ -50,9 +55,10 @@ class _InNotebook:
 
 
 class Display:
-    """`share` is the part of a run that is done, from 0 to 1."""
+    """`share` is the part of a run that is done, from 0 to 1. Progress after `deadline` raises `TimeIsUp`."""
 
-    def __init__(self, runs: int) -> None:
+    def __init__(self, runs: int, deadline: float = math.inf) -> None:
+        self._deadline = deadline
         self._console = Console(stderr=True, markup=False, highlight=False, soft_wrap=True, emoji=False)
         self._bars = Progress(
             TextColumn("{task.description}", markup=False),
@@ -84,6 +90,8 @@ class Display:
             self._bars.stop()
 
     def update(self, run: str, activity: str, share: float) -> None:
+        if time.monotonic() > self._deadline:
+            raise TimeIsUp
         if self._notebook:
             self._notebook.active[run] = activity, share
             return self._notebook.draw()

@@ -91,16 +91,16 @@ def test_reproduce_reads_results_and_runs(cli, tmp_path):
 def test_reproduce_trains_what_is_missing_and_goes_on_past_absent_data(cli, tmp_path, monkeypatch):
     trained = []
 
-    def run(sequence, methods, seeds, budget, out, **_):
-        if sequence != "s-f":
-            raise bench.BadInput(f"No data for {sequence}.")
-        records = [make(method, seed, budget=budget) for method in methods for seed in seeds]
+    def run(request, deadline):
+        if request.sequence != "s-f":
+            raise bench.BadInput(f"No data for {request.sequence}.")
+        records = [make(method, seed, budget=request.budget) for method in request.methods for seed in request.seeds]
         for record in records:
-            write_record(out / record.run, record)
+            write_record(request.out / record.run, record)
         trained.extend(records)
         return records
 
-    monkeypatch.setitem(vars(bench), "run", run)
+    monkeypatch.setattr("bench.api.carry_out", run)
     save(tmp_path / "results", make("iwelbo-gr-5"))
     for _ in range(2):
         status, out, err = cli("reproduce", "degm-1", "--run")
