@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 import torch
 from torch import Tensor, nn
 
-from bench.method import Component
+from bench.method import Component, Method
 from bench.metrics.likelihood import Estimator
 from bench.training.checkpoint import checksum, tensors_of
 
@@ -39,3 +39,18 @@ class RememberingEstimator(Estimator):
         if asked not in known:
             known[asked] = super().component(component, x, keys, samples, screening=screening)
         return known[asked]
+
+    def choose(self, model: Method, x: Tensor, images: object) -> Tensor:
+        """`model.choose(x)`, with the same random numbers. `images` names `x`."""
+        if not self.memories or type(model).choose is not Method.choose:
+            return model.choose(x)
+        elbos = []
+        for component in model.components():
+            known = self.memories.get(id(component), {})
+            asked = "elbo", images, hash(torch.get_rng_state().numpy().tobytes())
+            if asked in known:
+                component.noise(x, 1)
+            else:
+                known[asked] = component.elbo(x)
+            elbos.append(known[asked])
+        return (torch.stack(elbos, 1) + model.log_shares()).argmax(1)

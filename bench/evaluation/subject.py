@@ -10,8 +10,9 @@ import torch
 from torch import Tensor
 
 from bench.data import TaskData
-from bench.evaluation.remembering import Memory
+from bench.evaluation.remembering import Memory, RememberingEstimator
 from bench.method import Ability, Method
+from bench.method.base import abilities_of
 from bench.records import Measurement, Record
 from bench.spec.settings import HarnessSettings
 from bench.training.feed import on_device
@@ -69,6 +70,13 @@ class Subject:
     def block(self) -> int:
         """Images that a network takes at once."""
         return max(8, (500 if self.model.device.type == "cuda" else 100) * 32**2 // self.model.world.size**2)
+
+    def recall_into(self, estimator: RememberingEstimator) -> RememberingEstimator:
+        """Gives it what is known of the model's unchanged components."""
+        if Ability.DENSITY in abilities_of(self.model):
+            probe = self.model.pixels.from_bytes(on_device(self.tests[0].test.pixels[:4], self.model.device))
+            estimator.recognise(self.model.components(), probe, self.memory)
+        return estimator
 
     def each_test(self, score: Callable[[TaskData], Work[dict[str, float]]], samples: int | None = None) -> Rows:
         """The rows of every test set, and their means."""

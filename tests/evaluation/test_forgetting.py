@@ -6,6 +6,7 @@ from bench.evaluation.remembering import RememberingEstimator
 from bench.evaluation.scorers.forgetting import losses
 from bench.method import Networks, Vae, World
 from bench.metrics.likelihood import Estimator
+from bench.running import registry
 
 
 def test_a_task_that_was_just_learned_again_is_left_out():
@@ -50,3 +51,21 @@ def test_only_a_changed_component_is_scored_again(monkeypatch):
     assert scored_afresh() == [1]
     outside[0] = 0.5
     assert scored_afresh() == [2] and len(memory) == 3
+
+
+def test_remembered_choices_are_the_models_own(monkeypatch):
+    world = World(size=2, binary=False, latent=2, hidden=3)
+    degm = registry.find("degm").kind
+    model, x, memory, asked = degm(degm.Settings(), world), torch.rand(200, 1, 2, 2), {}, []
+    model.grow({"action": "basic"})
+    monkeypatch.setattr(Vae, "elbo", lambda self, x, elbo=Vae.elbo: (asked.append(self), elbo(self, x))[1])
+    for afresh in (2, 1, 1):
+        model.grow({"action": "basic"})
+        torch.manual_seed(0)
+        expected = model.choose(x), torch.rand(1)
+        estimator = RememberingEstimator()
+        estimator.recognise(model.components(), x[:4], memory)
+        asked.clear()
+        torch.manual_seed(0)
+        assert estimator.choose(model, x, "x").equal(expected[0]) and torch.rand(1).equal(expected[1])
+        assert len(asked) == afresh and len(expected[0].unique()) > 1

@@ -8,7 +8,6 @@ from torch import Tensor
 from bench.data import TaskData
 from bench.evaluation.remembering import RememberingEstimator
 from bench.evaluation.subject import Rows, Subject
-from bench.training.feed import on_device
 from bench.training.seeds import derive
 from bench.training.sharing import Work
 
@@ -21,9 +20,7 @@ def score(subject: Subject, cheaply: int = 0) -> Rows:
     model, settings, samples = subject.model, subject.settings, cheaply or subject.settings.eval_samples
     components, shares, device = model.components(), model.log_shares(), model.device
     draws = samples * sum(len(task.test) for task in subject.tests)
-    estimator = RememberingEstimator.for_job(device, draws, settings.precision, settings.compile)
-    probe = model.pixels.from_bytes(on_device(subject.tests[0].test.pixels[:4], device))
-    estimator.recognise(components, probe, subject.memory)
+    estimator = subject.recall_into(RememberingEstimator.for_job(device, draws, settings.precision, settings.compile))
     rows = 250 * 5000 // samples // (200 if model.world.convolutional else 1)
     rows = min(2000, max(1, rows)) if device.type == "cpu" else 2000
 

@@ -6,6 +6,7 @@ from torch import Tensor
 from bench.data import TaskData
 from bench.errors import BadInput
 from bench.evaluation.rate_bound import rate_problem
+from bench.evaluation.remembering import RememberingEstimator
 from bench.evaluation.subject import Rows, Subject
 from bench.metrics import mse, psnr, ssim
 from bench.training.sharing import Work
@@ -18,11 +19,13 @@ def score(subject: Subject, only_mse: bool = False) -> Rows:
     if subject.record.method_hash and (problem := rate_problem(model)):
         raise BadInput(f"{problem} Or rank its samples, with --set headline=fid and without reconstruction metrics.")
 
+    chooser = subject.recall_into(RememberingEstimator())
+
     def on_task(task: TaskData) -> Work[dict[str, float]]:
         low, high = task.paper_range
 
-        def measure(x: Tensor, _: slice) -> Tensor:
-            chosen = model.choose(x)
+        def measure(x: Tensor, span: slice) -> Tensor:
+            chosen = chooser.choose(model, x, (task.name, span.start, span.stop))
             target, mean = unit(x), unit(model.reconstruct(x, chosen=chosen))
             if only_mse:
                 return mse(mean, target)[:, None]
