@@ -3,7 +3,7 @@
 import os
 import platform
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from functools import cache
 from typing import Any
 
@@ -113,3 +113,35 @@ def cuda_math(precision: str) -> Iterator[None]:
         yield
     finally:
         put(*before)
+
+
+@contextmanager
+def fast_products(precision: str, device: torch.device) -> Iterator[None]:
+    """`cuda_math`, and on a CPU oneDNN's float32 products, which with AMD's AVX-512 are twice as fast as MKL's."""
+    by_onednn = device.type == "cpu" and _onednn_keeps_float32()
+    with cuda_math(precision), _through_onednn() if by_onednn else nullcontext():
+        yield
+
+
+@contextmanager
+def _through_onednn() -> Iterator[None]:
+    """Torch hands float32 products to oneDNN only where it may round them to bfloat16."""
+    matmul = torch.backends.mkldnn.matmul  # type: ignore[attr-defined]
+    before = matmul.fp32_precision
+    # The older setter keeps both sets of flags in agreement. `cuda_math` restores the others.
+    torch.set_float32_matmul_precision("medium")
+    try:
+        yield
+    finally:
+        matmul.fp32_precision = before
+
+
+@cache
+def _onednn_keeps_float32() -> bool:
+    """On a processor that has bfloat16 but no matrix units, it takes the permission and does not use it."""
+    capabilities = torch.cpu.get_capabilities()
+    if capabilities.get("amx_bf16") or not capabilities.get("avx512_bf16"):
+        return False
+    beyond_bfloat16 = 1 + 2**-12
+    with cuda_math("float32"), _through_onednn(), torch.device("cpu"):
+        return bool((torch.full((256, 256), beyond_bfloat16) @ torch.eye(256) == beyond_bfloat16).all())

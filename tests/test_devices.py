@@ -6,7 +6,7 @@ import torch
 import bench
 from bench.errors import Problems
 from bench.launch import slurm_job
-from bench.precision import cuda_math, find_device
+from bench.precision import cuda_math, fast_products, find_device
 from bench.records import read_record, write_record
 from bench.running.planning import Planner
 from bench.spec.request import Request
@@ -130,3 +130,14 @@ def test_both_sets_of_flags_agree_during_a_step(precision, flag):
         assert flags() == [flag, flag]
         assert torch.backends.cuda.matmul.allow_tf32 == torch.backends.cudnn.allow_tf32 == (flag == "tf32")
     assert (torch.backends.cuda.matmul.allow_tf32, torch.backends.cudnn.allow_tf32) == (False, True)
+
+
+def test_fast_products_are_still_float32():
+    a, b = torch.randn(2, 300, 300, generator=torch.Generator().manual_seed(0))
+    before = torch.backends.mkldnn.matmul.fp32_precision
+    with fast_products("float32", torch.device("cpu")):
+        product = a @ b
+        assert torch.get_float32_matmul_precision() in ("highest", "medium")
+    assert (product - a.double() @ b.double()).abs().max() < 2e-4
+    assert torch.backends.mkldnn.matmul.fp32_precision == before
+    assert torch.get_float32_matmul_precision() == "highest"

@@ -5,7 +5,7 @@ from functools import cache
 import torch
 
 from bench.kernels.timing import seconds_a_call
-from bench.precision import cuda_math, describe
+from bench.precision import describe, fast_products
 
 
 def hardware_name(device: torch.device) -> str:
@@ -18,5 +18,5 @@ def product_rate(device: torch.device, precision: str) -> float:
     """Floating-point operations a second in a large matrix product: the best of a few."""
     side = 8192 if device.type == "cuda" else 1536
     matrix = torch.randn(side, side, device=device).to(torch.bfloat16 if precision == "bfloat16" else torch.float32)
-    with cuda_math(precision):
+    with fast_products(precision, device):
         return 2 * side**3 / min(seconds_a_call(lambda: matrix @ matrix, device) for _ in range(5))

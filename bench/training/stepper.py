@@ -9,7 +9,7 @@ from torch.nn.parameter import is_lazy
 
 from bench import compilation
 from bench.method import Batch, Loss, Method
-from bench.precision import autocast, cuda_math, training_precision
+from bench.precision import autocast, fast_products, training_precision
 from bench.training.checkpoint import tensors_of
 from bench.training.feed import Feed
 from bench.training.graphs import CapturedStep, NotCapturable
@@ -108,7 +108,7 @@ class Stepper:
             for now, originals in buffers:
                 now.update(originals)
 
-        with cuda_math(self.precision):
+        with fast_products(self.precision, self.device):
             if wants_compiling and any(phase.compile for phase in self.phases):
                 self._compile()
                 roll_back()
@@ -127,7 +127,7 @@ class Stepper:
         if self._captured:
             self._captured.replay(seeds)
         else:
-            with cuda_math(self.precision):
+            with fast_products(self.precision, self.device):
                 for seed in seeds:
                     reseed(seed, self.device)
                     self._take_step(seed - self.seed)

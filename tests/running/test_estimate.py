@@ -6,6 +6,7 @@ import torch
 from torch import nn
 
 import bench
+from bench import precision
 from bench.errors import Problems
 from bench.metrics import noise
 from bench.metrics.extractors import RECIPES
@@ -34,6 +35,7 @@ class Own(OneVae):
 @pytest.fixture(autouse=True)
 def no_zeros_left_behind():
     """Some tests rehearse in this process, which the product never does."""
+    precision._onednn_keeps_float32()
     yield
     noise._tables.cache_clear()
 
