@@ -6,14 +6,19 @@ They copy the product's layers and weights, and share none of its losses, optimi
 import math
 from abc import ABC, abstractmethod
 from copy import deepcopy
+from itertools import pairwise
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 from torch.distributions import Bernoulli, Normal
 from torch.nn import functional as F
+from torch.optim.swa_utils import AveragedModel, get_ema_multi_avg_fn
 
 from bench.method import NOISE_INPUTS, Method
+
+SAMPLES_AT_ONCE = 1000
+"""With all 5,000, the reference's time depends on whether the allocator returns its memory to the system."""
 
 
 def log_weights(vae: Any, x: Tensor, samples: int) -> Tensor:
@@ -39,8 +44,23 @@ def log_weights_by_distributions(vae: Any, x: Tensor, samples: int) -> Tensor:
 def log_likelihood(vaes: list[Any], images: Tensor, samples: int, lean: bool) -> Tensor:
     """Of a uniform mixture, an image at a time."""
     weigh = log_weights if lean else log_weights_by_distributions
-    totals = [torch.cat([weigh(vae, x, samples) for vae in vaes]).logsumexp(0) for x in images.split(1)]
+    counts = [min(SAMPLES_AT_ONCE, samples - start) for start in range(0, samples, SAMPLES_AT_ONCE)]
+    totals = [torch.cat([weigh(vae, x, n) for vae in vaes for n in counts]).logsumexp(0) for x in images.split(1)]
     return torch.cat(totals) - math.log(samples * len(vaes))
+
+
+@torch.no_grad()
+def flow_samples(network: nn.Module, shape: tuple[int, ...], steps: int, count: int) -> Tensor:
+    """Two-step Adams-Bashforth."""
+    x = torch.randn(count, *shape, device=next(network.parameters()).device)
+    history: list[tuple[float, Tensor]] = []
+    for now, then in pairwise(1 - (1 - step / steps) ** 2 for step in range(steps + 1)):
+        ends = network(x, x.new_full((count,), now))
+        slope = velocity = (ends - x) / (1 - now)
+        for before, earlier in history:
+            slope = velocity + (velocity - earlier) * (then - now) / (2 * (now - before))
+        x, history = x + (then - now) * slope, [(now, velocity)]
+    return (ends.clamp(-1, 1) + 1) / 2
 
 
 def _kl(mean: Tensor, log_sigma: Tensor) -> Tensor:
@@ -145,3 +165,23 @@ class PlainDts(PlainTraining):
         logits = student.head(z)
         raw = student.decoder(torch.cat([z, F.gumbel_softmax(logits, tau=0.1)], 1))
         return _squared_error(raw, x) + _kl(mean - codes[:, None], log_sigma) + F.cross_entropy(logits, codes)
+
+
+class PlainFlow(PlainTraining):
+    """At the rate of a task's first step."""
+
+    def make_optimisers(self) -> list[torch.optim.Adam]:
+        self.network = self.model.backbone.network
+        self.average = AveragedModel(self.network, multi_avg_fn=get_ema_multi_avg_fn(0.99))
+        return [torch.optim.Adam(self.network.parameters(), 0.05 * self.world.learning_rate, (0.9, 0.99))]
+
+    def step(self, x: Tensor) -> None:
+        ends, time = 2 * x - 1, torch.randn(len(x), device=x.device).sigmoid()
+        along = time.view(-1, 1, 1, 1)
+        noisy = (1 - along) * torch.randn_like(ends) + along * ends
+        loss = ((self.network(noisy, time) - ends) / (1 - along).clamp(min=0.05)).square().sum() / (2 * len(x))
+        self.optimisers[0].zero_grad()
+        loss.backward()
+        nn.utils.clip_grad_norm_(self.network.parameters(), 1)
+        self.optimisers[0].step()
+        self.average.update_parameters(self.network)

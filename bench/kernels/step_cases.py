@@ -14,7 +14,7 @@ from torch.utils.flop_counter import flop_registry
 
 from bench.data import Images
 from bench.kernels.case import Case, Contest, Side, relative_difference
-from bench.kernels.plain import PlainBinaryVae, PlainDegm, PlainDts, PlainTraining, log_weights
+from bench.kernels.plain import PlainBinaryVae, PlainDegm, PlainDts, PlainFlow, PlainTraining, log_weights
 from bench.kernels.sample import fashion
 from bench.method import Method, OneVae, VaeSettings, World
 from bench.method.component import resamples
@@ -256,8 +256,19 @@ def _dts_after_one_task(world: World) -> Method:
     return method
 
 
-def _colour(name: str, title: str, build: Callable[[World], Method], plain: type[PlainTraining], size: str) -> Case:
-    width, batch_size = (1, 64) if size == "large" else (1 / 8, 16)
+def started_flow(world: World) -> Method:
+    """No layer is left at zero, where it would hide those before it from the comparison."""
+    method = _registered("flow-finetune", world)
+    for weight in method.parameters():
+        if not weight.any():
+            torch.nn.init.normal_(weight, std=0.5 / weight[0].numel() ** 0.5)
+    return method
+
+
+def _colour(
+    name: str, title: str, build: Callable[[World], Method], plain: type[PlainTraining], size: str, widest: float = 1
+) -> Case:
+    width, batch_size = (widest, 64) if size == "large" else (1 / 8, 16)
     world = World(size=32, channels=3, binary=False, learning_rate=2e-4, epochs=_epochs(20), kds_images=2)
     world = world.model_copy(update={"width": width, "batch_size": batch_size})
     workload = Workload(f"one step of {title} at 32 x 32, width {width:g}", build, plain, world, size == "large")
@@ -272,4 +283,5 @@ CASES = [
         for s in ("small", "large")
     ),
     *(_colour("step-d-ts", "D-TS with two experts", _dts_after_one_task, PlainDts, s) for s in ("small", "large")),
+    *(_colour("step-flow", "the flow", started_flow, PlainFlow, s, widest=1 / 2) for s in ("small", "large")),
 ]

@@ -8,14 +8,14 @@ from functools import partial
 import torch
 
 from bench.errors import BadInput, unknown
-from bench.kernels import likelihood_cases, metric_cases, step_cases
+from bench.kernels import likelihood_cases, metric_cases, sampling_cases, step_cases
 from bench.kernels.baseline import judge
 from bench.kernels.case import Case
 from bench.kernels.measure import measure
 from bench.kernels.results import Result
 from bench.training.stepper import Engine
 
-CASES: list[Case] = [*metric_cases.CASES, *likelihood_cases.CASES, *step_cases.CASES]
+CASES: list[Case] = [*metric_cases.CASES, *likelihood_cases.CASES, *step_cases.CASES, *sampling_cases.CASES]
 RETRIES = 2
 
 

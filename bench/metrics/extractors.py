@@ -91,6 +91,10 @@ def _load(name: str, device: torch.device, digest: str) -> Extractor:
         # Building a network draws its starting weights, which must not shift a seeded run.
         with torch.random.fork_rng(devices=[]), recipe.weights.explaining_failure():
             network = recipe.build(recipe.weights.read(), device)
+    return in_batches(network, recipe, device)
+
+
+def in_batches(network: Extractor, recipe: Recipe, device: torch.device) -> Extractor:
     batch_size = recipe.cpu_batch if device.type == "cpu" else recipe.gpu_batch
 
     @torch.no_grad()
