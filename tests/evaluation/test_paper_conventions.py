@@ -17,6 +17,9 @@ class Known(OneVae):
         unit = self.pixels.to_unit(x)
         copy = 0.1 + 0.5 * unit + 0.2 * unit.roll(1, -1) if sampled else 0.9 * unit
         return self.pixels.low + (self.pixels.high - self.pixels.low) * copy
+
+    def rate(self, x, chosen=None):
+        return x.new_full((len(x),), 5.55 * x[0].numel())  # A byte a value.
 """
 RANGES = {"narrow": (0, 1), "wide": (-1, 1)}
 

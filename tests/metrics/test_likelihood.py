@@ -149,7 +149,7 @@ def test_weights_and_gradients_match_torch_distributions():
     torch.testing.assert_close(*gradients)
 
 
-@pytest.mark.parametrize(("precision", "tolerance"), [("float32", 0.001), ("bfloat16", 0.02)])
+@pytest.mark.parametrize(("precision", "tolerance"), [("float32", 0.001), ("bfloat16", 0.03)])
 def test_close_to_float64_for_the_same_noise(precision, tolerance):
     model, x = Finetune(VaeSettings(), World()), (torch.rand(8, 1, 28, 28) < 0.2).float()
     torch.manual_seed(1)

@@ -141,14 +141,14 @@ def test_the_keyboard_focus_never_hides_under_a_pinned_column(visit):
 
 def test_both_labels_of_a_published_row_stay_in_sight(visit):
     browser = visit("published")
-    name, line = browser.find_elements("css selector", "table.paper td")[:2]
+    name, line = browser.find_elements("css selector", "#degm-1 ~ * table.paper td")[:2]
     browser.execute_script("arguments[0].scrollIntoView(); arguments[0].closest('.scroll').scrollLeft = 999", name)
     assert line.text == "published" and is_in_sight(browser, name) and is_in_sight(browser, line)
 
 
 def test_the_published_page_opens_on_what_was_run_and_a_difference_leads_to_its_run(visit):
     browser = visit("published")
-    assert texts(browser, "h2")[:2] == ["DEGM Table 1", "Tables with no run yet"]
+    assert texts(browser, "h2")[:3] == ["The papers' claims", "DEGM Table 1", "Tables with no run yet"]
     assert not one(browser, "#d-ts-1 table").is_displayed()
     one(browser, "td.differs a").send_keys(ENTER)
     reason = one(browser, ":target").text
