@@ -1,6 +1,7 @@
 """The Continual Neural Dirichlet Process Mixture. It ignores task boundaries, and adds an expert in its sleep."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import torch
@@ -46,9 +47,11 @@ class Expert(Vae):
 
 class CnDpm(Method[DpmSettings]):
     name = "cn-dpm"
+    version = 2
     source = "Lee, Ha, Zhang and Kim, A Neural Dirichlet Process Mixture Model for Task-Free Continual Learning, 2020"
     departures = (
         "Unless it is given, log alpha is set on held-out images of the short-term memory, and only ever falls.",
+        "An expert learns from a batch only if neither another expert nor the memory takes more of it.",
         f"Lateral inputs join at the encoder's last layer; the memory is checked every {REVIEW_EVERY} steps; ELBOs "
         "take one sample; there are at most 10 experts.",
     )
@@ -122,7 +125,7 @@ class CnDpm(Method[DpmSettings]):
         self.memory[slots] = self.pixels.to_bytes(x) * (slots < self.capacity)[:, None, None, None]
         self.stored.add_(novel.sum())
 
-    def wake_loss(self, batch: Batch) -> Tensor:
+    def wake_loss(self, in_use: Tensor, batch: Batch) -> Tensor:
         x, experts = batch.images, self.components()
         if not experts:
             self.remember(x, torch.ones(len(x), dtype=torch.bool, device=x.device))
@@ -133,8 +136,11 @@ class CnDpm(Method[DpmSettings]):
             scores = torch.stack([expert.count for expert in experts]).log().float()[:, None] + elbos
             novel = self.log_alpha + self.base_measure.elbo(x) > scores.amax(0)
             responsibilities = scores.softmax(0) * ~novel
-            for expert, share in zip(experts, responsibilities.sum(1), strict=True):
+            usage = responsibilities.sum(1)
+            for expert, share in zip(experts, usage, strict=True):
                 expert.count.add_(share)
+            # Adam's step is as long for two misrouted images as for a batch, and a few such steps undo an expert.
+            in_use.copy_(usage >= usage.max().maximum(novel.sum()))
             self.remember(x, novel)
         return -(responsibilities * elbos).sum(0).mean()
 
@@ -146,7 +152,9 @@ class CnDpm(Method[DpmSettings]):
         rate = max(SLEEP_RATE, self.world.learning_rate)
         if self.asleep:
             return [Phase("sleep", self.components()[-1].own_parameters(), self.sleep_loss, Adam(rate))]
-        parameters = [parameter for expert in self.components() for parameter in expert.own_parameters()]
-        adam = Adam(rate * (0.003 if self.world.binary else 0.1))
+        experts = self.components()
+        in_use = torch.zeros(len(experts), dtype=torch.bool, device=self.device)
+        gates = {each: gate for expert, gate in zip(experts, in_use, strict=True) for each in expert.own_parameters()}
+        adam = Adam(rate * (0.003 if self.world.binary else 0.1), gates=gates)
         # Every sleep changes the graph, so compiling it would not pay.
-        return [Phase("wake", parameters, self.wake_loss, adam, compile=False)]
+        return [Phase("wake", gates, partial(self.wake_loss, in_use), adam, compile=False)]

@@ -75,5 +75,6 @@ class Ewc(OneClassifier[EwcSettings]):
         return super().loss(batch) + self.penalty() if self.tasks_done else super().loss(batch)
 
     def end_task(self, train: TrainSet) -> None:
+        super().end_task(train)
         new = diagonal_fisher(self.classifier, train.take(self.settings.fisher_images).images)
         consolidate(self.fisher, self.centre, new, flat_weights(self.classifier))

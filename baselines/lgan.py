@@ -4,30 +4,27 @@ import copy
 from collections.abc import Callable, Sequence
 from typing import ClassVar
 
-import torch
 from torch import Tensor, nn
 
 from bench.method import (
     NOISE_INPUTS,
     Batch,
     Examples,
+    GanRecipe,
+    GanSettings,
     Lesson,
     OneClassifier,
     Phase,
     Plan,
-    Settings,
     TrainSet,
     World,
     class_loss,
-    critic_loss,
-    critic_phase,
     equal_shares,
-    gan_adam,
     label,
 )
 
 
-class Lgan(OneClassifier):
+class Lgan(OneClassifier[GanSettings]):
     """A classifier and one GAN. In task t, both learn from batches of which (t - 1) / t comes from their old selves."""
 
     name = "lgan"
@@ -39,9 +36,14 @@ class Lgan(OneClassifier):
     old_generator: nn.Module
     old_classifier: nn.Module
 
-    def __init__(self, settings: Settings, world: World, inputs: int = NOISE_INPUTS) -> None:
+    def __init__(self, settings: GanSettings, world: World, inputs: int = NOISE_INPUTS) -> None:
         super().__init__(settings, world)
         self.generator, self.critic = self.networks.decoder(inputs), self.networks.critic()
+        self.recipe = GanRecipe(settings, world)
+
+    @classmethod
+    def version_in(cls, settings: GanSettings, world: World) -> int:
+        return cls.version + (settings.recipe_in(world) == "short")
 
     def grow(self, plan: Plan) -> None:
         if self.tasks_done:
@@ -55,10 +57,14 @@ class Lgan(OneClassifier):
         self.task = train
         if not self.tasks_done:
             self.networks.start_at_mean(self.generator, train.mean())
+        self.recipe.begin(self.generator)
         return Lesson()
 
+    def end_task(self, train: TrainSet) -> None:
+        self.recipe.end(self.generator)
+
     def generate(self, generator: nn.Module, count: int) -> Examples:
-        return Examples(self.pixels.draw(generator(torch.randn(count, NOISE_INPUTS, device=self.device))))
+        return Examples(self.pixels.draw(generator(self.recipe.noise(count, self.device))))
 
     def recall(self, count: int) -> Examples:
         return label(self.old_classifier, self.generate(self.old_generator, count).images)
@@ -72,23 +78,18 @@ class Lgan(OneClassifier):
         return class_loss(self.classifier, self.student_batch(batch))
 
     def critic_loss(self, batch: Batch) -> Tensor:
-        return critic_loss(self.critic, self.student_batch(batch).images, self.sample(len(batch.images)))
+        real = self.student_batch(batch).images
+        return self.recipe.critic_loss(self.critic, real, self.generate(self.generator, len(real)).images)
 
     def generator_loss(self, batch: Batch) -> Tensor:
-        """A conditional generator also answers to the classifier."""
-        fake = self.generate(self.generator, len(batch.images))
-        loss = -self.critic(fake.images).float().mean()
-        return loss if fake.labels is None else loss + class_loss(self.classifier, fake)
+        return self.recipe.generator_loss(self.critic, self.generate(self.generator, len(batch.images)).images)
 
     def phases(self) -> list[Phase]:
-        return [
-            critic_phase(self.critic, self.critic_loss, self.world),
-            Phase("generator", self.generator.parameters(), self.generator_loss, gan_adam(self.world)),
-            *super().phases(),
-        ]
+        gan = self.recipe.phases(self.critic, self.critic_loss, "generator", self.generator, self.generator_loss)
+        return [*gan, *super().phases()]
 
     def sample(self, count: int) -> Tensor:
-        return self.generate(self.generator, count).images
+        return self.generate(self.recipe.teacher(self.generator), count).images
 
     def generators(self) -> Sequence[Callable[[int], Tensor]]:
         return [self.sample]

@@ -4,26 +4,24 @@ from collections.abc import Callable, Sequence
 from functools import partial
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn import functional as F
 
 from bench.method import (
     NOISE_INPUTS,
     Batch,
     Examples,
+    GanRecipe,
+    GanSettings,
     Lesson,
     Networks,
     Phase,
     Plan,
-    Settings,
     Student,
     TeacherStudent,
     TrainSet,
     World,
-    critic_loss,
-    critic_phase,
     equal_shares,
-    gan_adam,
     widen,
 )
 
@@ -31,17 +29,21 @@ REPLAY_IMAGES = 60_000
 TEACHER_CHANNELS = (512, 512, 512, 256, 512)
 
 
-class Lts(TeacherStudent):
+class Lts(TeacherStudent[GanSettings]):
     name = "lts"
     source = "Ye and Bors, Lifelong Teacher-Student Network Learning, TPAMI 2022"
     departures = ("Replay is uniform over past task codes, and the critic has one output for each code.",)
 
-    def __init__(self, settings: Settings, world: World) -> None:
+    def __init__(self, settings: GanSettings, world: World) -> None:
         super().__init__(settings, world)
         doubled = Networks(world, scale=2)
         self.teacher = (self.networks if world.convolutional else doubled).decoder(NOISE_INPUTS + 1, TEACHER_CHANNELS)
-        self.critic = doubled.critic()
+        self.critic, self.recipe = doubled.critic(), GanRecipe(settings, world)
         self.student = Student(self.networks)
+
+    @classmethod
+    def version_in(cls, settings: GanSettings, world: World) -> int:
+        return cls.version + (settings.recipe_in(world) == "short")
 
     def grow(self, plan: Plan) -> None:
         if self.tasks_done:
@@ -49,9 +51,12 @@ class Lts(TeacherStudent):
             widen(self.critic[-1], outputs=1)
             self.student.add_code()
 
+    def draw(self, generator: nn.Module, codes: Tensor) -> Tensor:
+        noise = self.recipe.noise(len(codes), self.device)
+        return self.pixels.draw(generator(torch.cat([noise, F.one_hot(codes, self.student.codes)], 1)))
+
     def generate(self, codes: Tensor) -> Tensor:
-        noise = torch.randn(len(codes), NOISE_INPUTS, device=self.device)
-        return self.pixels.draw(self.teacher(torch.cat([noise, F.one_hot(codes, self.student.codes)], 1)))
+        return self.draw(self.recipe.teacher(self.teacher), codes)
 
     def generate_task(self, code: int, count: int) -> Tensor:
         return self.generate(torch.full((count,), code, device=self.device))
@@ -68,11 +73,14 @@ class Lts(TeacherStudent):
 
     def begin_task(self, train: TrainSet) -> Lesson:
         self.task = train
-        if self.tasks_done:
-            return Lesson(self.replay, self.world.scaled(REPLAY_IMAGES))
-        for decoder in (self.teacher, self.student.decoder):
-            self.networks.start_at_mean(decoder, train.mean())
-        return Lesson()
+        if not self.tasks_done:
+            for decoder in (self.teacher, self.student.decoder):
+                self.networks.start_at_mean(decoder, train.mean())
+        self.recipe.begin(self.teacher)
+        return Lesson(self.replay, self.world.scaled(REPLAY_IMAGES)) if self.tasks_done else Lesson()
+
+    def end_task(self, train: TrainSet) -> None:
+        self.recipe.end(self.teacher)
 
     def codes(self, batch: Batch) -> Tensor:
         if batch.codes is None:
@@ -84,11 +92,11 @@ class Lts(TeacherStudent):
 
     def critic_loss(self, batch: Batch) -> Tensor:
         codes = self.codes(batch)
-        return critic_loss(partial(self.score, codes), batch.images, self.generate(codes))
+        return self.recipe.critic_loss(partial(self.score, codes), batch.images, self.draw(self.teacher, codes))
 
     def teacher_loss(self, batch: Batch) -> Tensor:
         codes = self.codes(batch)
-        return -self.score(codes, self.generate(codes)).mean()
+        return self.recipe.generator_loss(partial(self.score, codes), self.draw(self.teacher, codes))
 
     def student_batch(self, batch: Batch) -> Examples:
         if not self.tasks_done:
@@ -105,7 +113,6 @@ class Lts(TeacherStudent):
 
     def phases(self) -> list[Phase]:
         return [
-            critic_phase(self.critic, self.critic_loss, self.world),
-            Phase("teacher", self.teacher.parameters(), self.teacher_loss, gan_adam(self.world)),
+            *self.recipe.phases(self.critic, self.critic_loss, "teacher", self.teacher, self.teacher_loss),
             Phase("student", self.student.parameters(), self.student_loss),
         ]

@@ -3,32 +3,70 @@
 import copy
 
 import torch
-from torch import nn
+from torch import Tensor, nn
 from torch.nn import functional as F
 
 from bench.baselines.lgan import Lgan
-from bench.method import NOISE_INPUTS, Examples, Settings, World
+from bench.method import (
+    NOISE_INPUTS,
+    Batch,
+    Examples,
+    GanSettings,
+    Plan,
+    TrainSet,
+    World,
+    class_loss,
+    widen,
+)
 
 
 class Mergan(Lgan):
     name = "mergan"
     source = "Wu et al., Memory Replay GANs, NeurIPS 2018"
-    departures = ("The auxiliary classifier, which is scored, is the sequence's and shares no layer with the critic.",)
+    departures = ("What is scored is the sequence's classifier, trained on the replay, not the critic's class head.",)
 
-    def __init__(self, settings: Settings, world: World) -> None:
+    def __init__(self, settings: GanSettings, world: World) -> None:
         assert world.classes
         super().__init__(settings, world, NOISE_INPUTS + world.classes)
         self.classes = world.classes
+
+    @classmethod
+    def version_in(cls, settings: GanSettings, world: World) -> int:
+        return cls.version + 1
+
+    def plan(self, train: TrainSet) -> Plan:
+        return super().plan(train) if self.tasks_done else {"action": "start"}
+
+    def grow(self, plan: Plan) -> None:
+        """The class head comes of a plan, because stored models of version 1 have none."""
+        super().grow(plan)
+        if plan["action"] == "start":
+            widen(self.critic[-1], outputs=self.classes)
 
     def freeze(self) -> None:
         self.old_generator = copy.deepcopy(self.generator)
 
     def generate(self, generator: nn.Module, count: int) -> Examples:
         labels = torch.randint(self.classes, (count,), device=self.device)
-        noise = torch.randn(count, NOISE_INPUTS, device=self.device)
+        noise = self.recipe.noise(count, self.device)
         # The class is given the length of the noise, so that the two start with equal say.
         condition = F.one_hot(labels, self.classes) * NOISE_INPUTS**0.5
         return Examples(self.pixels.draw(generator(torch.cat([noise, condition], 1))), labels)
 
     def recall(self, count: int) -> Examples:
         return self.generate(self.old_generator, count)
+
+    def score(self, x: Tensor) -> Tensor:
+        """The critic's first output. The others are class logits."""
+        return self.critic(x)[:, 0]
+
+    def class_logits(self, images: Tensor) -> Tensor:
+        return self.critic(self.recipe.seen(images))[:, 1:]
+
+    def critic_loss(self, batch: Batch) -> Tensor:
+        real, fake = self.student_batch(batch), self.generate(self.generator, len(batch.images))
+        return self.recipe.critic_loss(self.score, real.images, fake.images) + class_loss(self.class_logits, real)
+
+    def generator_loss(self, batch: Batch) -> Tensor:
+        fake = self.generate(self.generator, len(batch.images))
+        return self.recipe.generator_loss(self.score, fake.images) + class_loss(self.class_logits, fake)

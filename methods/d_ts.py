@@ -7,27 +7,27 @@ from typing import Any, ClassVar, Literal
 import torch
 from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
 from torch import Tensor, nn
+from torch.nn import functional as F
 
 from bench.method import (
     NOISE_INPUTS,
     Batch,
     Examples,
+    GanRecipe,
+    GanSettings,
     LabelledStudent,
     Lesson,
     Phase,
     Plan,
-    Settings,
     Student,
     TeacherStudent,
     TrainSet,
     World,
     class_loss,
-    critic_loss,
-    critic_phase,
     draw_in_blocks,
     equal_shares,
-    gan_adam,
     label,
+    labels_of,
     mean_in_blocks,
 )
 from bench.methods.thresholds import usual_threshold
@@ -35,7 +35,7 @@ from bench.methods.thresholds import usual_threshold
 REPLAY_IMAGES = 50_000
 
 
-class DtsSettings(Settings):
+class DtsSettings(GanSettings):
     score: Literal["kfd", "nll"] = "kfd"
     threshold: NonNegativeFloat | None = None
     """`hold` of Eq. 5. None takes the sequence's."""
@@ -66,7 +66,7 @@ class Dts(TeacherStudent[DtsSettings]):
     def __init__(self, settings: DtsSettings, world: World) -> None:
         super().__init__(settings, world)
         self.experts = nn.ModuleList()
-        self.critic = self.networks.critic()
+        self.critic, self.recipe = self.networks.critic(), GanRecipe(settings, world)
         self.solvers = nn.ModuleList()
         """On a supervised sequence, the classifier that labels each expert's images."""
         if world.classes:
@@ -77,6 +77,10 @@ class Dts(TeacherStudent[DtsSettings]):
         self.reusing = False
 
     @classmethod
+    def version_in(cls, settings: DtsSettings, world: World) -> int:
+        return cls.version + (settings.recipe_in(world) == "short" or bool(world.classes))
+
+    @classmethod
     def needs_features(cls, settings: DtsSettings) -> bool:
         return settings.score == "kfd"
 
@@ -84,12 +88,16 @@ class Dts(TeacherStudent[DtsSettings]):
     def expansion_thresholds(cls, settings: DtsSettings, world: World, budget: str, extractor: str) -> dict[str, float]:
         return usual_threshold(settings.score, settings.threshold, world, budget, extractor)
 
-    def generate(self, expert: int, count: int) -> Tensor:
-        return self.pixels.draw(self.experts[expert](torch.randn(count, NOISE_INPUTS, device=self.device)))
+    def draw(self, generator: nn.Module, count: int) -> Tensor:
+        return self.pixels.draw(generator(self.recipe.noise(count, self.device)))
 
-    def recall(self, expert: int, count: int) -> Examples:
+    def generate(self, expert: int, count: int) -> Tensor:
+        generator = self.experts[expert]
+        return self.draw(self.recipe.teacher(generator) if expert == self.active else generator, count)
+
+    def recall(self, expert: int, count: int, soft: bool = False) -> Examples:
         images = self.generate(expert, count)
-        return label(self.solvers[expert], images) if self.world.classes else Examples(images)
+        return label(self.solvers[expert], images, soft) if self.world.classes else Examples(images)
 
     def classify(self, x: Tensor) -> Tensor:
         return self.student.classifier(x) if isinstance(self.student, LabelledStudent) else super().classify(x)
@@ -133,22 +141,33 @@ class Dts(TeacherStudent[DtsSettings]):
             self.networks.start_at_mean(self.student.decoder, train.mean())
         if not self.reusing:
             self.networks.start_at_mean(self.experts[self.active], train.mean())
+        self.recipe.begin(self.experts[self.active])
+        if not self.reusing:
             return Lesson()
         epochs = min(self.settings.reuse_epochs or self.world.epochs, self.world.epochs)
         return Lesson(partial(self.recall, self.active), self.world.scaled(REPLAY_IMAGES), epochs)
 
+    def end_task(self, train: TrainSet) -> None:
+        self.recipe.end(self.experts[self.active])
+
     def critic_loss(self, batch: Batch) -> Tensor:
-        return critic_loss(self.critic, batch.images, self.generate(self.active, len(batch.images)))
+        return self.recipe.critic_loss(
+            self.critic, batch.images, self.draw(self.experts[self.active], len(batch.images))
+        )
 
     def expert_loss(self, batch: Batch) -> Tensor:
-        return -self.critic(self.generate(self.active, len(batch.images))).float().mean()
+        return self.recipe.generator_loss(self.critic, self.draw(self.experts[self.active], len(batch.images)))
 
-    def student_batch(self, batch: Batch) -> Examples:
+    def real(self, count: int, soft: bool) -> Examples:
+        drawn = self.task.draw(count)
+        return Examples(drawn.images, F.one_hot(labels_of(drawn), self.world.classes or 0).float()) if soft else drawn
+
+    def student_batch(self, batch: Batch, soft: bool = False) -> Examples:
         """Equal shares from each expert and the real task, with each row's expert for its code."""
         if not self.tasks_done:
             return Examples(batch.images, batch.labels, torch.zeros_like(batch.step).expand(len(batch.images)))
-        experts = [partial(self.recall, expert) for expert in range(len(self.experts))]
-        images, labels, source = equal_shares([*experts, self.task.draw], len(batch.images))
+        experts = [partial(self.recall, expert, soft=soft) for expert in range(len(self.experts))]
+        images, labels, source = equal_shares([*experts, partial(self.real, soft=soft)], len(batch.images))
         assert source is not None
         return Examples(images, labels, source.where(source < len(experts), self.active))
 
@@ -162,12 +181,12 @@ class Dts(TeacherStudent[DtsSettings]):
 
     def classifier_loss(self, batch: Batch) -> Tensor:
         """Eq. 14 and 15, which share no parameter."""
-        return class_loss(self.solvers[self.active], batch) + class_loss(self.classify, self.student_batch(batch))
+        solver_loss = class_loss(self.solvers[self.active], batch)
+        return solver_loss + class_loss(self.classify, self.student_batch(batch, soft=True))
 
     def phases(self) -> list[Phase]:
         phases = [
-            critic_phase(self.critic, self.critic_loss, self.world),
-            Phase("expert", self.experts[self.active].parameters(), self.expert_loss, gan_adam(self.world)),
+            *self.recipe.phases(self.critic, self.critic_loss, "expert", self.experts[self.active], self.expert_loss),
             Phase("student", self.student.parameters(), self.student_loss),
         ]
         if isinstance(self.student, LabelledStudent):

@@ -1,45 +1,42 @@
 """The WGAN-GP of which D-TS makes its teacher."""
 
-import torch
-from torch import Tensor
+from torch import Tensor, nn
 
-from bench.method import (
-    NOISE_INPUTS,
-    Backbone,
-    Batch,
-    Phase,
-    Settings,
-    TrainSet,
-    World,
-    critic_loss,
-    critic_phase,
-    gan_adam,
-)
+from bench.method import NOISE_INPUTS, Backbone, Batch, GanRecipe, GanSettings, Phase, TrainSet, World
 
 
-class Gan(Backbone):
+class Gan(Backbone[GanSettings]):
     name = "gan"
     source = "Gulrajani et al., Improved Training of Wasserstein GANs, NeurIPS 2017"
 
-    def __init__(self, settings: Settings, world: World) -> None:
+    def __init__(self, settings: GanSettings, world: World) -> None:
         super().__init__(settings, world)
         self.generator, self.critic = self.networks.decoder(NOISE_INPUTS), self.networks.critic()
+        self.recipe = GanRecipe(settings, world)
+
+    @classmethod
+    def version_in(cls, settings: GanSettings, world: World) -> int:
+        return cls.version + (settings.recipe_in(world) == "short")
 
     def begin_task(self, train: TrainSet) -> None:
         if not self.tasks_done:
             self.networks.start_at_mean(self.generator, train.mean())
+        self.recipe.begin(self.generator)
+
+    def end_task(self, train: TrainSet) -> None:
+        self.recipe.end(self.generator)
+
+    def draw(self, generator: nn.Module, count: int) -> Tensor:
+        return self.pixels.draw(generator(self.recipe.noise(count, self.device)))
 
     def critic_loss(self, batch: Batch) -> Tensor:
-        return critic_loss(self.critic, batch.images, self.sample(len(batch.images)))
+        return self.recipe.critic_loss(self.critic, batch.images, self.draw(self.generator, len(batch.images)))
 
     def loss(self, batch: Batch) -> Tensor:
-        return -self.critic(self.sample(len(batch.images))).float().mean()
+        return self.recipe.generator_loss(self.critic, self.draw(self.generator, len(batch.images)))
 
     def phases(self) -> list[Phase]:
-        return [
-            critic_phase(self.critic, self.critic_loss, self.world),
-            Phase("generator", self.generator.parameters(), self.loss, gan_adam(self.world)),
-        ]
+        return self.recipe.phases(self.critic, self.critic_loss, "generator", self.generator, self.loss)
 
     def sample(self, count: int) -> Tensor:
-        return self.pixels.draw(self.generator(torch.randn(count, NOISE_INPUTS, device=self.device)))
+        return self.draw(self.recipe.teacher(self.generator), count)

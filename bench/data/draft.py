@@ -41,7 +41,9 @@ class Draft:
         self.pixel_max = source.pixel_max if origin.is_substitute else task.pixel_max or source.pixel_max
         invert, mirror = source.invert != (task.transform == "invert"), task.transform == "mirror"
         crop = source.crop if origin.is_substitute and task.crop != "square" else task.crop or source.crop
-        conversion = Conversion(sequence.size, sequence.channels, crop, invert, mirror, self.pixel_max)
+        conversion = Conversion(
+            sequence.size, sequence.channels, crop, invert, mirror, self.pixel_max, selection.enlarge
+        )
         self.reader = Reader(task.name, origin, conversion, cache)
 
         self.labels = classes.kept(task, source, numbers)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cache
 from typing import Literal
 
 import numpy as np
@@ -10,6 +11,7 @@ from xxhash import xxh3_64_intdigest
 
 from bench.data.decoders import Samples, decode, of_pillow
 from bench.errors import BadInput
+from bench.spec.settings import Enlargement
 
 DIM = 0.25
 """An image is dim if no value in it exceeds this share of white."""
@@ -28,6 +30,7 @@ class Conversion:
     invert: bool = False
     mirror: bool = False
     pixel_max: float | None = None
+    enlarge: Enlargement = "bilinear"
 
     def __call__(self, block: np.ndarray | Sequence[str | np.ndarray | Image.Image]) -> tuple[np.ndarray, np.ndarray]:
         """The images, N x C x H x W, and their FACTS. Names every file of the block that cannot be read."""
@@ -89,8 +92,18 @@ class Conversion:
             image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
         mode = "L" if self.channels == 1 or image.mode in ("1", "L") else "RGB"
         image = image if image.mode == mode else image.convert(mode)
+        if self.enlarge == "area" and max(image.size) < self.size:
+            down, across = _overlaps(image.height, self.size), _overlaps(image.width, self.size)
+            planes = np.atleast_3d(image).transpose(2, 0, 1)
+            return np.rint(down @ planes @ across.T).astype(np.uint8).transpose(1, 2, 0)
         resized = image.resize((self.size, self.size), Image.Resampling.BILINEAR)
         return np.frombuffer(resized.tobytes(), np.uint8).reshape(self.size, self.size, -1)
+
+
+@cache
+def _overlaps(old: int, new: int) -> np.ndarray:
+    """The share of each new pixel (rows) that each old one covers. Pillow's BOX takes the nearest when it enlarges."""
+    return np.eye(old).repeat(new, 0).reshape(new, old, old).mean(1)
 
 
 def _peak(values: np.ndarray, colours: int) -> float:

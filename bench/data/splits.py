@@ -7,6 +7,7 @@ import numpy as np
 
 from bench.data.sources import Part, Source
 from bench.spec.sequence import Task
+from bench.spec.settings import Enlargement
 
 # RandomState, unlike Generator, promises the same stream in every release of NumPy.
 _SPLIT_SEED, _VALIDATION_SEED, _LIMIT_SEED, _BINARY_SEED = range(4)
@@ -14,11 +15,12 @@ _SPLIT_SEED, _VALIDATION_SEED, _LIMIT_SEED, _BINARY_SEED = range(4)
 
 @dataclass(frozen=True)
 class Selection:
-    """Which of a task's images a run asks for."""
+    """Which of a task's images a run asks for, and how small ones are enlarged."""
 
     split: Literal["test", "validation"]
     train_limit: int | None
     test_limit: int | None
+    enlarge: Enlargement = "bilinear"
 
 
 @dataclass(frozen=True)

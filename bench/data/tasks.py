@@ -16,6 +16,7 @@ from bench.data.reader import FEW_IMAGES, VERSION
 from bench.data.splits import Selection, choose, for_validation
 from bench.errors import BadInput, Problems, unknown
 from bench.spec.sequence import Task, TaskSequence
+from bench.spec.settings import Enlargement
 
 _ONCE_APART = ", once copies of an image are kept on one side of every split in the sequence"
 
@@ -31,6 +32,7 @@ def prepare(
     split: Literal["test", "validation"] = "test",
     train_limit: int | None = None,
     test_limit: int | None = None,
+    enlarge: Enlargement = "bilinear",
 ) -> list[TaskData]:
     """The images of each task, in order. Raises BadInput with every problem found, and downloads nothing.
 
@@ -42,7 +44,7 @@ def prepare(
     problems = Problems()
     problems.add(*_stray_substitutes(sequence, substitutes))
     origins = locate(sequence, data_dir, substitutes, problems)
-    selection, cache = Selection(split, train_limit, test_limit), Cache(data_folder(data_dir))
+    selection, cache = Selection(split, train_limit, test_limit, enlarge), Cache(data_folder(data_dir))
     are_official = all(origin.is_official for origin in origins.values())
     groups = [
         _Group(sequence, each, selection, cache, problems)

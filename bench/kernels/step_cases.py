@@ -250,7 +250,7 @@ def _registered(name: str, world: World) -> Any:
 def _dts_after_one_task(world: World) -> Method:
     """Its next task adds a second expert, and the student's batch comes from both and from the task."""
     kind = registry.find("d-ts-nll").kind
-    method = kind(kind.Settings.model_validate({"score": "nll", "threshold": 0}), world)
+    method = kind(kind.Settings.model_validate({"score": "nll", "threshold": 0, "recipe": "paper"}), world)
     method.grow({"action": "expand", "expert": 0})
     method.tasks_done = 1
     return method

@@ -4,7 +4,7 @@ from bench.method.backbone import Backbone
 from bench.method.base import Method, Plan, Settings, VaeSettings
 from bench.method.classifier import OneClassifier, class_loss, label, labels_of
 from bench.method.component import Component, GaussianComponent, Vae, log_mean_exp
-from bench.method.gan import NOISE_INPUTS, critic_loss, critic_phase, gan_adam
+from bench.method.gan import NOISE_INPUTS, GanRecipe, GanSettings, critic_loss, critic_phase, gan_adam
 from bench.method.lesson import (
     BLOCK,
     Adam,
@@ -42,6 +42,8 @@ __all__ = [
     "CodedComponent",
     "Component",
     "Examples",
+    "GanRecipe",
+    "GanSettings",
     "Gaussian",
     "GaussianComponent",
     "LabelledStudent",

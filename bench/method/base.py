@@ -90,6 +90,11 @@ class Method(nn.Module, Generic[S]):
         return self.anchor.device
 
     @classmethod
+    def version_in(cls, settings: Any, world: World) -> int:
+        """`version`, plus one for each change that reached only some jobs, this among them."""
+        return cls.version
+
+    @classmethod
     def abilities(cls, settings: Any, world: World) -> set[Ability]:
         """What the model can do. Defining a hook declares its ability; override this where that depends on the job."""
         found = {ability for hook, gives in _DECLARED_BY.items() if _defines(cls, hook) for ability in gives}

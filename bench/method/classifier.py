@@ -23,12 +23,15 @@ def class_loss(classifier: Callable[[Tensor], Tensor], examples: Batch | Example
 
 
 @torch.no_grad()
-def label(classifier: nn.Module, images: Tensor) -> Examples:
-    """The images with the guesses of a `Networks.classifier`, made without dropout even inside a training step."""
+def label(classifier: nn.Module, images: Tensor, soft: bool = False) -> Examples:
+    """The images with the guesses of a `Networks.classifier`, made without dropout even inside a training step.
+
+    `soft` labels are the probabilities of all classes.
+    """
     values = images
     for layer in classifier.children():
         values = values if isinstance(layer, nn.Dropout) else layer(values)
-    return Examples(images, values.argmax(1))
+    return Examples(images, values.float().softmax(1) if soft else values.argmax(1))
 
 
 class OneClassifier(Method[S]):

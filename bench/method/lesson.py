@@ -84,6 +84,8 @@ class Adam:
     clip_norm: float | None = None
     schedule: Callable[[Tensor], Tensor | float] | None = None
     """From `Batch.progress` to a factor on the learning rate. Only a tensor lets a GPU capture the step."""
+    gates: Mapping[Tensor, Tensor] | None = None
+    """From parameters to boolean scalars, which the loss sets in place. Under False, a parameter sits the step out."""
 
 
 @dataclass(frozen=True)

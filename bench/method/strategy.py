@@ -43,6 +43,10 @@ class Strategy(Method[S]):
         return True
 
     @classmethod
+    def version_in(cls, settings: Any, world: World) -> int:
+        return cls.version + cls.backbone_class.version_in(settings, world) - cls.backbone_class.version
+
+    @classmethod
     def abilities(cls, settings: Any, world: World) -> set[Ability]:
         return cls.backbone_class.abilities(settings, world)
 

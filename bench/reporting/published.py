@@ -24,6 +24,11 @@ class Printed(NamedTuple):
     sd: str
 
     @property
+    def target(self) -> float:
+        """What ours is held against. Printed counts of parameters are mostly ten times too large."""
+        return float(self.value) / (10 if "parameters" in self.metric else 1)
+
+    @property
     def our_metric(self) -> str:
         """The two papers take the peak of PSNR from different images."""
         return "paper_psnr_target" if self.metric == "paper_psnr" and self.table.startswith("degm") else self.metric
@@ -64,7 +69,7 @@ class Tolerance(NamedTuple):
     unit: str = ""
 
     def width(self, cell: Printed) -> float:
-        return max(self.absolute, self.relative * abs(float(cell.value)), self.printed_sds * float(cell.sd or 0))
+        return max(self.absolute, self.relative * abs(cell.target), self.printed_sds * float(cell.sd or 0))
 
     def __str__(self) -> str:
         text = f"{self.relative:.0%} of the published value" if self.relative else f"{self.absolute:g} {self.unit}"
@@ -104,7 +109,8 @@ _ERRATA: list[tuple[dict[str, str], str]] = [
     ),
     (
         {"metric": "parameters student_parameters"},
-        "Printed counts are mostly ten times the sum of the released layers: the D-TS student has 8.0e6, not 8.0e7.",
+        "Printed counts are mostly ten times the sum of the released layers: the D-TS student has 8.0e6, not 8.0e7. "
+        "So the gap, the tolerance and the verdict take a tenth of the printed count as the published value.",
     ),
     ({"metric": "paper_mse"}, "The papers' MSE is a sum over the image, not a mean."),
     ({"table": "d-ts-1", "metric": "paper_mse"}, "The printed mean of lts is 44.83; its rows average 44.43."),

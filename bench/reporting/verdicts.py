@@ -29,7 +29,7 @@ class Comparison:
 
     @property
     def gap(self) -> float | None:
-        return seeds.mean(self.values) - float(self.cell.value) if self.values and not self.obstacles else None
+        return seeds.mean(self.values) - self.cell.target if self.values and not self.obstacles else None
 
     @property
     def verdict(self) -> Verdict:

@@ -117,7 +117,7 @@ class Planner:
         prepared: dict[tuple[object, ...], list[data.TaskData]] = {}
         folders, runs = FolderIndex(self.out), []
         for setup in self.setups:
-            key = setup.protocol.split, setup.protocol.train_limit, setup.protocol.test_limit
+            key = tuple(setup.data_options.values())
             if key not in prepared:
                 prepared[key] = []
                 with self.problems.gather():

@@ -39,13 +39,20 @@ class Run:
     folder: Path
 
     @classmethod
-    def rebuild(cls, spec: RunSpec, method: registry.NamedMethod | None = None) -> "Run":
-        """The run in `spec.folder`, unless what it is made from has changed."""
+    def rebuild(cls, spec: RunSpec, method: registry.NamedMethod | None = None, to_score: bool = False) -> "Run":
+        """The run in `spec.folder`, unless what it is made from has changed.
+
+        A finished run that is only opened `to_score` may have been trained by an earlier version of its method.
+        """
         assert spec.folder
         setup = Setup.of(spec, method=method)
         run = cls(setup, spec.seed, setup.prepare_data(), spec.folder)
         if stored := run.stored_record():
-            changes = Identity(stored).differences(Identity(run.blank_record))
+            now = run.blank_record
+            if to_score and stored.status == "done" and stored.method_version <= now.method_version:
+                world = now.world | {"thresholds": stored.world.get("thresholds", {})}
+                now = now.model_copy(update={"method_version": stored.method_version, "world": world})
+            changes = Identity(stored).differences(Identity(now))
         else:
             changes = ["its method or its data"] * (not run.name.startswith(run.blank_record.run))
         if changes:
@@ -114,7 +121,7 @@ class Run:
             pixel_range=setup.sequence.pixel_range,
             paper_ranges={task.name: task.paper_range for task in self.tasks},
             method=setup.method.name,
-            method_version=kind.version,
+            method_version=kind.version_in(setup.settings, setup.world),
             method_hash=source.file_hash if source else None,
             code_hash=source.code_hash if source else None,
             method_file=source.file.relative_to(source.root).as_posix() if source else None,

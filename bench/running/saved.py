@@ -15,7 +15,7 @@ from bench.running.run import Run
 from bench.running.sources import Source
 from bench.spec.run_spec import SPEC_FILE, RunSpec
 from bench.spec.sequence import load_sequence
-from bench.spec.settings import checked
+from bench.spec.settings import TRAINING, HarnessSettings, checked, tagged
 from bench.training.checkpoint import MODEL_FILE
 from bench.training.seeds import random_state_kept
 from bench.training.stepper import Engine
@@ -71,8 +71,11 @@ def reopen(folder: Path, record: Record, data_dir: Path | None = None, **overrid
             f"Its sequence was given in Python, and the copy in {file.parents[1]} is gone. "
             "Call bench.run with it again, which restores the copy and trains nothing."
         )
-    spec = spec.model_copy(update={"overrides": spec.overrides | overrides, "data_dir": data_dir or spec.data_dir})
-    run = Run.rebuild(spec, _method_of(folder, record))
+    # The sequence or the budget may since have got other settings than the run had.
+    defaults = {key: field.default for key, field in HarnessSettings.model_fields.items() if not field.is_required()}
+    overrides = spec.overrides | tagged(defaults | record.protocol, TRAINING) | overrides
+    spec = spec.model_copy(update={"overrides": overrides, "data_dir": data_dir or spec.data_dir})
+    run = Run.rebuild(spec, _method_of(folder, record), to_score=True)
     run.evaluator.require_enough_images(record.ceiling)
     return run
 

@@ -135,10 +135,13 @@ class Setup:
         for_scores = any(score.is_of_samples for score in self.scores)
         return [self.protocol.kds_extractor] * self.needs_features + [self.protocol.fid_extractor] * for_scores
 
+    @property
+    def data_options(self) -> dict[str, Any]:
+        return self.protocol.model_dump(include={"split", "train_limit", "test_limit", "enlarge"})
+
     def prepare_data(self) -> list[data.TaskData]:
         """In the sequence's own order."""
-        limits = self.protocol.model_dump(include={"split", "train_limit", "test_limit"})
-        return data.prepare(self.sequence, self.spec.data_dir, self.spec.substitutes, **limits)
+        return data.prepare(self.sequence, self.spec.data_dir, self.spec.substitutes, **self.data_options)
 
     @cached_property
     def changed_settings(self) -> dict[str, Any]:

@@ -22,7 +22,7 @@ def defaults(sequence: TaskSequence, budget: str) -> dict[str, Any]:
     reduced = paper | {"learning_rate": 1e-3, "elbo_samples": 1, "kds_extractor": "pixels", "fid_extractor": "pixels"}
     reduced |= {"bound_images": 2000, "bound_steps": 4 if budget == "smoke" else 300 if dense else 100}
     if budget == "small":
-        sizes = {"epochs": 30} if dense else {"epochs": 8, "batch_size": 16, "width": 1 / 8}
+        sizes = {"epochs": 30} if dense else {"epochs": 16, "batch_size": 16, "width": 1 / 8}
         scoring = {"test_limit": 2000, "eval_samples": 1000, "fid_extractor": "resnet-64", "fid_images": 2000}
         return reduced | sizes | scoring | {"train_limit": 12_000}
     if budget == "quick":

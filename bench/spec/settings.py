@@ -22,6 +22,7 @@ from bench.errors import BadInput, Problems, explain, unknown
 from bench.spec.extractors import ExtractorName
 
 Model = TypeVar("Model", bound=BaseModel)
+Enlargement = Literal["bilinear", "area"]
 
 
 class Changes(Flag):
@@ -56,6 +57,8 @@ class HarnessSettings(BaseModel):
     split: Annotated[Literal["test", "validation"], TRAINING] = "test"
     order: Annotated[tuple[PositiveInt, ...], _split_at("-"), TRAINING] = ()
     """The tasks' places in the sequence, such as `3-1-2`."""
+    enlarge: Annotated[Enlargement, TRAINING] = "bilinear"
+    """How images smaller than the sequence's size are resized."""
     width: Annotated[float, TRAINING] = Field(1, gt=0, le=8)
     elbo_samples: Annotated[int, TRAINING] = Field(1, ge=1, le=5000)
     eval_samples: Annotated[int, MEASURING] = Field(5000, ge=1, le=10_000_000)

@@ -75,40 +75,51 @@ class FusedAdam(Optimiser):
         self._allocate()
         learning = [index for index in sorted(self._moments) if self.parameters[index].requires_grad]
         found = torch.autograd.grad(loss, [self.parameters[i] for i in learning], allow_unused=True) if learning else ()
-        parameters, gradients, moments = [], [], []
+        gradients: dict[Tensor, Tensor] = {}
+        behind: dict[Tensor | None, list[int]] = {}
         for index, gradient in zip(learning, found, strict=True):
             if gradient is not None:
-                parameters.append(parameter := self.parameters[index])
-                moments.append(self._moments[index])
+                parameter = self.parameters[index]
+                behind.setdefault((self.asked.gates or {}).get(parameter), []).append(index)
                 # The fused kernel walks memory, so a gradient must be laid out as its parameter is.
                 alike = gradient.stride() == parameter.stride()
-                gradients.append(gradient if alike else torch.empty_like(parameter).copy_(gradient))
-        if not parameters:
+                gradients[parameter] = gradient if alike else torch.empty_like(parameter).copy_(gradient)
+        if not gradients:
             return {}
-        means, squares, steps = map(list, zip(*moments, strict=True))
         with torch.no_grad():
             if self.clip_norm:
-                factor = (self.clip_norm / (nn.utils.get_total_norm(gradients) + 1e-6)).clamp_max(1)
-                gradients = list(torch._foreach_mul(gradients, factor))
-            adam(
-                parameters,
-                gradients,
-                means,
-                squares,
-                [],
-                steps,
-                fused=True,
-                capturable=loss.is_cuda,
-                decoupled_weight_decay=True,
-                amsgrad=False,
-                beta1=self.betas[0],
-                beta2=self.betas[1],
-                lr=self._rate_at(batch),
-                weight_decay=self.asked.weight_decay,
-                eps=self.eps,
-                maximize=False,
-            )
-        return dict(zip(parameters, gradients, strict=True))
+                factor = (self.clip_norm / (nn.utils.get_total_norm(gradients.values()) + 1e-6)).clamp_max(1)
+                gradients = dict(zip(gradients, torch._foreach_mul(list(gradients.values()), factor), strict=True))
+            rate = self._rate_at(batch)
+            for gate, indices in behind.items():
+                self._update(indices, gradients, rate, gate)
+        return gradients
+
+    def _update(
+        self, indices: list[int], gradients: dict[Tensor, Tensor], rate: Tensor | float, gate: Tensor | None
+    ) -> None:
+        parameters = [self.parameters[index] for index in indices]
+        means, squares, steps = map(list, zip(*(self._moments[index] for index in indices), strict=True))
+        adam(
+            parameters,
+            [gradients[parameter] for parameter in parameters],
+            means,
+            squares,
+            [],
+            steps,
+            fused=True,
+            capturable=parameters[0].is_cuda,
+            # Made for loss scaling, this skips the update and its count without the host's knowing.
+            found_inf=None if gate is None else (~gate).float(),
+            decoupled_weight_decay=True,
+            amsgrad=False,
+            beta1=self.betas[0],
+            beta2=self.betas[1],
+            lr=rate,
+            weight_decay=self.asked.weight_decay,
+            eps=self.eps,
+            maximize=False,
+        )
 
     def _rate_at(self, batch: Batch) -> Tensor | float:
         if not self.schedule:

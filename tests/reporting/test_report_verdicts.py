@@ -132,3 +132,12 @@ def test_a_run_serves_only_its_own_budget_and_stand_ins():
     records = [make("elbo-gr", 0, budget="quick"), make("elbo-gr", 1, budget="quick", substituted={"fashion": "a.npz"})]
     targets = [Target([0, 1]), *(Target([0, 1], "quick", {"fashion": file}) for file in ("a.npz", "b.npz"))]
     assert [[batch.seeds for batch in missing(cells, records, each)] for each in targets] == [[[0, 1]], [], [[1]]]
+
+
+@pytest.mark.parametrize(("count", "verdict"), [(23.7e6, "agrees"), (26e6, "differs"), (2.3e8, "differs")])
+def test_parameters_are_held_against_a_tenth_of_print(count, verdict):
+    record = make("d-ts-kfd", sequence="msfir", tasks=MSFIR)
+    record.measure([Measurement(5, "all", "parameters", count)])
+    comparison = judge([record], "d-ts-6", "msfir", "d-ts-kfd", "all", "parameters")
+    assert (comparison.cell.value, comparison.gap, comparison.verdict) == ("2.3e8", count - 23e6, verdict)
+    assert "a tenth of the printed count" in write(panels([comparison]))

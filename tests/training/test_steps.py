@@ -81,3 +81,30 @@ def test_the_penalty_is_on_each_samples_whole_gradient():
     real, fake = torch.ones(5, 3, 4, 4), torch.zeros(5, 3, 4, 4)
     loss = critic_loss(lambda x: 0.5 * x.sum((1, 2, 3)), real, fake)
     assert loss.item() == pytest.approx(-24 + 10 * (0.5 * 48**0.5 - 1) ** 2)
+
+
+def test_a_gated_parameter_follows_a_plain_adam_that_skips_its_closed_steps():
+    torch.manual_seed(0)
+    world = World(size=2, binary=False, hidden=4, latent=2, batch_size=8)
+    ours = Finetune(VaeSettings(), world)
+    plain, feed, gate = copy.deepcopy(ours), feed_of(world), torch.tensor(True)
+    feed.shuffle()
+
+    def loss(batch):
+        gate.copy_(batch.step % 3 == 1)
+        return ours.loss(batch)
+
+    adam = Adam(1e-2, (0.8, 0.9), 1e-4, gates=dict.fromkeys(ours.vae.decoder.parameters(), gate))
+    ours.phases = lambda: [Phase("vae", ours.parameters(), loss, adam)]
+    stepper = Stepper(ours, feed, 6, 7, Engine(CPU, "float32"))
+    stepper.start()
+    stepper.advance(6)
+    optimiser = torch.optim.Adam(plain.parameters(), 1e-2, (0.8, 0.9), 1e-4)
+    for step in range(6):
+        reseed(7 + step, CPU)
+        optimiser.zero_grad()
+        plain.loss(feed.batch(torch.tensor(step), 6)).backward()
+        if step % 3 != 1:
+            plain.vae.decoder.zero_grad()
+        optimiser.step()
+    torch.testing.assert_close(list(ours.parameters()), list(plain.parameters()), atol=2e-5, rtol=1e-4)
