@@ -38,7 +38,7 @@ def study(
     from bench.records import read_record, write_record
     from bench.reporting.figures import save
     from bench.reporting.formats import one_line
-    from bench.reporting.runs import heading, method_label
+    from bench.reporting.labels import heading, method_label
     from bench.running import saved
     from bench.running.folders import lock
 

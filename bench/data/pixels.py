@@ -94,7 +94,7 @@ class Conversion:
         image = image if image.mode == mode else image.convert(mode)
         if self.enlarge == "area" and max(image.size) < self.size:
             down, across = _overlaps(image.height, self.size), _overlaps(image.width, self.size)
-            planes = np.atleast_3d(image).transpose(2, 0, 1)
+            planes = np.atleast_3d(np.asarray(image)).transpose(2, 0, 1)
             return np.rint(down @ planes @ across.T).astype(np.uint8).transpose(1, 2, 0)
         resized = image.resize((self.size, self.size), Image.Resampling.BILINEAR)
         return np.frombuffer(resized.tobytes(), np.uint8).reshape(self.size, self.size, -1)

@@ -6,7 +6,8 @@ from pathlib import Path
 from bench.records import Record
 from bench.reporting import figures
 from bench.reporting.formats import Cell, Table, write
-from bench.reporting.runs import group, heading, method_label
+from bench.reporting.labels import heading, method_label
+from bench.reporting.runs import group
 
 KINDS = {
     "target_risk": "sample mean",

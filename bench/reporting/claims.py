@@ -11,8 +11,9 @@ from bench.evaluation.catalogue import declared
 from bench.records import Record
 from bench.reporting import seeds
 from bench.reporting.formats import Cell, Table
+from bench.reporting.labels import brief_heading
 from bench.reporting.published import LAYOUTS, Printed, z_scored
-from bench.reporting.runs import Entry, Ranking, brief_heading, group
+from bench.reporting.runs import Entry, Ranking, group
 
 Finding = tuple[bool, str]
 """Whether a run bears a claim out, and what it did."""

@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from bench.evaluation.catalogue import COSTS, SCORES, UNRANKED, Direction, declared, usual_columns
-from bench.reporting.runs import Measure, Ranking
+from bench.reporting.measures import Measure
+from bench.reporting.runs import Ranking
 
 _SHORT = {"stored_bytes": "stored", "train_seconds": "train (s)"}
 

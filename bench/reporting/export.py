@@ -9,7 +9,8 @@ import pandas as pd
 
 from bench.records import Record, Scoring
 from bench.reporting.formats import to_csv
-from bench.reporting.runs import assignments, load_records, views
+from bench.reporting.labels import assignments
+from bench.reporting.runs import load_records, views
 
 COLUMNS = ["run", "sequence", "method", "seed", "budget", "settings", "substituted"]
 COLUMNS += ["eval_samples", "after_task", "task", "metric", "value"]

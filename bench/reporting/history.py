@@ -7,7 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from bench.records import Measurement, Record
-from bench.reporting.runs import Entry, Measure, measure_of
+from bench.reporting.measures import Measure, measure_of
+from bench.reporting.runs import Entry
 
 Rows = dict[int, dict[str, float]]
 """Tasks learned -> task's name -> value."""

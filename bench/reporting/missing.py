@@ -4,8 +4,9 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from bench.records import Record
+from bench.reporting.labels import overrides
 from bench.reporting.published import Printed
-from bench.reporting.runs import group, overrides, views
+from bench.reporting.runs import group, views
 
 
 class Target(NamedTuple):

@@ -5,7 +5,8 @@ from collections.abc import Iterable, Sequence
 from bench.evaluation.catalogue import declared
 from bench.reporting import seeds
 from bench.reporting.columns import Column
-from bench.reporting.runs import Entry, Measure, RealImages, group, unequal_times
+from bench.reporting.measures import Measure
+from bench.reporting.runs import Entry, RealImages, group, unequal_times
 
 UNVERIFIED = "†"
 

@@ -5,8 +5,9 @@ from typing import Any, NamedTuple
 
 from bench.records import Record
 from bench.reporting.formats import Cell, Table
+from bench.reporting.labels import assignments, overrides
 from bench.reporting.missing import MissingRuns, Target
-from bench.reporting.runs import Entry, assignments, entries, group, overrides
+from bench.reporting.runs import Entry, entries, group
 
 _NEVER = 1e9
 """A threshold that no score reaches."""

@@ -2,25 +2,29 @@
 
 import json
 import math
-import re
 from collections import Counter, defaultdict
-from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property, partial
 from os import PathLike
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
 
 from bench.errors import BadInput
 from bench.evaluation.catalogue import HEADLINES, declared
-from bench.records import RECORD_FILE, Measurement, Record, Scoring, read_records
+from bench.records import RECORD_FILE, Record, read_records
 from bench.records.identity import configurations, digest, training_conditions
 from bench.records.rates import RATE, remember_spellings, respelt, spelling_of
-from bench.spec.settings import TEST_SET, TRAINING, tagged
+from bench.reporting.labels import (
+    assignments,
+    heading,
+    method_label,
+    setting_text,
+)
+from bench.reporting.measures import Measure, ScoredRows, final_values
 
 Item = TypeVar("Item")
 Key = TypeVar("Key", bound=Hashable)
-ScoredRows = Iterator[tuple[Measurement, Scoring | None]]
 
 REAL = "real images"
 AGREEMENT = 1e-6
@@ -75,115 +79,9 @@ def group(items: Iterable[Item], key: Callable[[Item], Key]) -> dict[Key, list[I
     return dict(groups)
 
 
-def setting_text(value: Any) -> str:
-    if isinstance(value, list | tuple):
-        return ",".join(map(setting_text, value))
-    return value if isinstance(value, str) else json.dumps(value).removesuffix(".0")
-
-
-def assignments(settings: Mapping[str, Any], separator: str = ", ") -> str:
-    return separator.join(f"{key}={setting_text(value)}" for key, value in sorted(settings.items()))
-
-
-def overrides(record: Record) -> dict[str, Any]:
-    """The changed settings that bear on the result. A key with a dot concerns the method alone."""
-    own = {f"{record.method}.kds_extractor": record.kds_features} if "kds_extractor" in record.settings else {}
-    return tagged(record.settings, TRAINING | TEST_SET) | (own if record.kds_features else {})
-
-
-def stand_ins(record: Record) -> str:
-    return ", ".join(f"{source} for {dataset}" for dataset, source in sorted(record.substituted.items()))
-
-
 def conditions(record: Record) -> dict[str, Any]:
     """All that two runs must share to be ranked against each other."""
     return training_conditions(record) | {"data": record.data, "paper_ranges": record.paper_ranges}
-
-
-def heading(record: Record, without: Iterable[str] = ()) -> str:
-    """Names the conditions, so that no reduced budget or stand-in goes unlabelled."""
-    substituted = f"substituted data: {stand_ins(record)}" if record.substituted else ""
-    return ", ".join(filter(None, [_setup(record), assignments(_changed(record, without)), substituted]))
-
-
-def brief_heading(record: Record, without: Iterable[str] = ()) -> str:
-    """The same where room is short: a long list is counted, not spelt out."""
-    changed = _changed(record, without)
-    settings = assignments(changed) if len(changed) < 3 else f"{len(changed)} changed settings"
-    return ", ".join(filter(None, [_setup(record), settings, "substituted data" * bool(record.substituted)]))
-
-
-def _changed(record: Record, without: Iterable[str]) -> dict[str, Any]:
-    return {key: value for key, value in overrides(record).items() if "." not in key and key not in without}
-
-
-def _setup(record: Record) -> str:
-    labelled = record.world.get("classes") and record.protocol.get("headline") != "accuracy"
-    budget = "paper budget" if record.budget == "paper" else f"{record.budget} budget (reduced)"
-    return f"{record.sequence}, {'class-conditional, ' if labelled else ''}{budget}"
-
-
-def file_names(things: Sequence[tuple[str, str]]) -> list[str]:
-    """A plain name for each thing, from its readable text. Namesakes get a hash of their second text too."""
-    names = [re.sub(r"[^a-z0-9_]+", "-", text.lower())[:70].strip("-") for text, _ in things]
-    uses = Counter(names)
-    return [
-        name if name and uses[name] == 1 else f"{name}-{digest(thing)}".lstrip("-")
-        for name, thing in zip(names, things, strict=True)
-    ]
-
-
-def method_label(record: Record, without: Collection[str] = ()) -> str:
-    changed = {
-        key.rpartition(".")[2]: value for key, value in overrides(record).items() if "." in key and key not in without
-    }
-    own = record.own_networks and "own_networks" not in without
-    remarks = [assignments(changed), "ceiling" * record.ceiling, "own networks" * own]
-    remark = "outside samples" if record.outside else ", ".join(filter(None, remarks))
-    return f"{record.method} ({remark})" if remark else record.method
-
-
-class Measure(NamedTuple):
-    """What a column holds. Estimates from different sample counts or extractors are different measures."""
-
-    metric: str
-    task: str
-    eval_samples: int | None
-    extractor: str = ""
-    weights: str = ""
-    fall_in: str = ""
-    """The score whose fall this is, for a measure of forgetting."""
-
-    @property
-    def spec(self) -> str:
-        return declared(self.fall_in or self.metric).spec
-
-    @property
-    def basis(self) -> str:
-        return ", ".join(str(part) for part in (self.eval_samples, self.extractor) if part)
-
-
-def measure_of(row: Measurement, scoring: Scoring | None) -> Measure:
-    basis = scoring.basis if scoring else {}
-    return Measure(row.metric, row.task, row.eval_samples, basis.get("fid_extractor", ""), basis.get("weights", ""))
-
-
-def is_conditional(record: Record) -> bool:
-    """Only a model that is asked for each task's classes has a `fid` for each task."""
-    return any(row.metric == "fid" and row.task != "mean" for row, _ in record.every_measurement())
-
-
-def final_values(record: Record, rows: ScoredRows | None = None) -> dict[Measure, float]:
-    last, values = len(record.tasks), {}
-    for row, scoring in record.every_measurement() if rows is None else rows:
-        if row.after_task == last:
-            measure = measure_of(row, scoring)
-            if row.metric == "sample_forgetting":
-                measure = measure._replace(fall_in="fid" if is_conditional(record) else "coverage")
-            elif row.metric == "forgetting" and record.matrix:
-                measure = measure._replace(fall_in=record.matrix.metric)
-            values[measure] = row.value
-    return values
 
 
 @dataclass(eq=False)

@@ -19,19 +19,10 @@ from bench.reporting.figures.decisions import expansion_scores, node_graph
 from bench.reporting.figures.published import published_against_ours
 from bench.reporting.figures.samples import final_grid
 from bench.reporting.figures.scores import sweep_curves
+from bench.reporting.labels import assignments, brief_heading, file_names
 from bench.reporting.published import LAYOUTS, all_cells, errata
 from bench.reporting.reproduce import anchor, coverage, panels
-from bench.reporting.runs import (
-    Entry,
-    Ranking,
-    assignments,
-    brief_heading,
-    file_names,
-    group,
-    rankings,
-    unequal_times,
-    view_key,
-)
+from bench.reporting.runs import Entry, Ranking, group, rankings, unequal_times, view_key
 from bench.reporting.sweep import all_sweeps, side_by_side
 from bench.reporting.table import leaderboard
 from bench.reporting.verdicts import Comparison, compare

@@ -10,18 +10,8 @@ from bench.records.identity import digest
 from bench.records.rates import RATE, own_rate_key, rate_of
 from bench.reporting.columns import columns_of
 from bench.reporting.formats import Cell, Table
-from bench.reporting.runs import (
-    Ranking,
-    conditions,
-    entries,
-    group,
-    heading,
-    method_label,
-    overrides,
-    retitle_namesakes,
-    setting_text,
-    views,
-)
+from bench.reporting.labels import heading, method_label, overrides, setting_text
+from bench.reporting.runs import Ranking, conditions, entries, group, retitle_namesakes, views
 from bench.reporting.selection import Selection
 from bench.reporting.table import check_metric, score_table, with_real_images
 

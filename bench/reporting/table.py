@@ -12,6 +12,7 @@ from bench.records import Record
 from bench.reporting import seeds
 from bench.reporting.columns import Column, columns_of
 from bench.reporting.formats import Cell, Table, write
+from bench.reporting.labels import assignments, overrides
 from bench.reporting.notes import (
     UNVERIFIED,
     common_seeds,
@@ -21,7 +22,7 @@ from bench.reporting.notes import (
     table_notes,
     unverified,
 )
-from bench.reporting.runs import REAL, Entry, Ranking, RealImages, assignments, overrides, rankings
+from bench.reporting.runs import REAL, Entry, Ranking, RealImages, rankings
 from bench.reporting.selection import Selection
 
 GAP = "-"

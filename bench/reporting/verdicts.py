@@ -6,8 +6,10 @@ from typing import Literal
 
 from bench.records import Record
 from bench.reporting import seeds
+from bench.reporting.labels import assignments, overrides, stand_ins
+from bench.reporting.measures import Measure
 from bench.reporting.published import BATCH_SIZE, LIKELIHOOD_SAMPLES, TOLERANCES, Printed, averaged_tasks, z_scored
-from bench.reporting.runs import Entry, Measure, assignments, entries, group, overrides, stand_ins, views
+from bench.reporting.runs import Entry, entries, group, views
 
 Verdict = Literal["agrees", "differs", "not comparable", "not run"]
 VERDICTS: tuple[Verdict, ...] = ("agrees", "differs", "not comparable", "not run")

@@ -7,7 +7,8 @@ from matplotlib.ticker import MaxNLocator
 
 from bench.records import Record
 from bench.reporting.figures.canvas import canvas, look, styled, wrapped
-from bench.reporting.runs import brief_heading, group, method_label
+from bench.reporting.labels import brief_heading, method_label
+from bench.reporting.runs import group
 
 BOUND_PANELS = {
     "Terms": ("target_risk", "source_risk", "discrepancy", "discrepancy_max", "optimal_risk"),

@@ -12,7 +12,8 @@ from matplotlib.figure import Figure
 
 from bench.records import Record
 from bench.reporting.formats import one_line
-from bench.reporting.runs import Ranking, brief_heading, method_label
+from bench.reporting.labels import brief_heading, method_label
+from bench.reporting.runs import Ranking
 
 _STYLE: dict[Any, Any] = {
     "font.size": 8,

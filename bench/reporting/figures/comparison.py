@@ -11,7 +11,8 @@ from bench.records.curves import read_curves
 from bench.reporting.figures import forgetting, losses, samples, scores
 from bench.reporting.figures.canvas import save
 from bench.reporting.history import task_scores
-from bench.reporting.runs import Ranking, file_names
+from bench.reporting.labels import file_names
+from bench.reporting.runs import Ranking
 
 
 class Drawn(NamedTuple):

@@ -10,7 +10,8 @@ from matplotlib.ticker import NullLocator
 from bench.evaluation.catalogue import declared
 from bench.reporting.figures.canvas import canvas, just_learned, name_ticks, styled, wrapped
 from bench.reporting.history import TaskScores
-from bench.reporting.runs import Ranking, brief_heading
+from bench.reporting.labels import brief_heading
+from bench.reporting.runs import Ranking
 
 _WIDEST_LINEAR = 5
 """The shades are logarithmic once the worst fall is this many times the median."""

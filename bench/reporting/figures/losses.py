@@ -7,7 +7,8 @@ from matplotlib.figure import Figure
 from bench.records import Record
 from bench.records.curves import Curve
 from bench.reporting.figures.canvas import canvas, look, styled, wrapped
-from bench.reporting.runs import Entry, brief_heading, group
+from bench.reporting.labels import brief_heading
+from bench.reporting.runs import Entry, group
 
 MOST_PANELS = 24
 

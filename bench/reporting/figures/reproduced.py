@@ -14,8 +14,8 @@ from bench.reporting.figures.edges import edge_matrix
 from bench.reporting.figures.samples import final_grid
 from bench.reporting.figures.scores import sweep_curves
 from bench.reporting.figures.training import Curve, accumulated_error, error_on, training_curves
+from bench.reporting.labels import brief_heading, file_names
 from bench.reporting.published_figures import FIGURES, Sheet, sheets
-from bench.reporting.runs import brief_heading, file_names
 from bench.reporting.sweep import sweeps
 
 GRID_INCHES = 4.4

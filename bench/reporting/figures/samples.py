@@ -11,7 +11,9 @@ from PIL import Image
 
 from bench.records import Record
 from bench.reporting.figures.canvas import canvas, just_learned, styled, wrapped
-from bench.reporting.runs import Entry, Ranking, brief_heading, is_conditional
+from bench.reporting.labels import brief_heading
+from bench.reporting.measures import is_conditional
+from bench.reporting.runs import Entry, Ranking
 
 PADDING = 2
 """Pixels around each image of a saved grid."""

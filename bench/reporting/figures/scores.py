@@ -12,7 +12,9 @@ from bench.reporting import seeds
 from bench.reporting.figures.canvas import canvas, legend_below, look, styled
 from bench.reporting.formats import one_line
 from bench.reporting.history import curve
-from bench.reporting.runs import Entry, Measure, Ranking, RealImages, brief_heading, group, setting_text, unequal_times
+from bench.reporting.labels import brief_heading, setting_text
+from bench.reporting.measures import Measure
+from bench.reporting.runs import Entry, Ranking, RealImages, group, unequal_times
 from bench.reporting.sweep import Sweep
 
 

@@ -53,7 +53,7 @@ def batches(offers: Sequence[Offer], seconds: float) -> Iterator[list[Offer]]:
     A second seed fills no new cell, so it comes after every first one.
     """
     fitting: dict[tuple[int, int], list[Offer]] = defaultdict(list)
-    others = []
+    others: list[Offer] = []
     for offer in sorted(offers, key=lambda offer: (offer.seed, offer.seconds / offer.cells)):
         if offer.seconds <= seconds and not (others and others[0].seed < offer.seed):
             seconds -= offer.seconds
