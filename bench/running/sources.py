@@ -94,11 +94,18 @@ def imported_files(text: bytes, packages: Collection[str]) -> dict[Path, bytes]:
         spec = sys.modules[top].__spec__ if top in sys.modules else find_spec(top)
         places = spec and (spec.submodule_search_locations or [str(spec.origin)] * spec.has_location)
         for root in (Path(place).parent for place in places or ()):
-            is_installed = root.is_relative_to(sysconfig.get_path("stdlib")) or root.name.endswith("-packages")
+            is_installed = root.is_relative_to(sysconfig.get_path("stdlib")) or _is_installed(root, top)
             if top in packages or not is_installed:
                 files = _with_imports(start := root / "-.py", root, top if is_installed else None, text)
                 found |= {path.relative_to(root): content for path, content in files.items() if path != start}
     return found
+
+
+def _is_installed(root: Path, package: str) -> bool:
+    """Also by `pip install --target`, as a cluster's modules often are."""
+    listings = (path.read_text(encoding="utf-8") for path in root.glob("*.dist-info/RECORD"))
+    starts = f"{package}/", f"{package}.py,"
+    return root.name.endswith("-packages") or any(line.startswith(starts) for text in listings for line in text.split())
 
 
 def _with_imports(file: Path, root: Path, package: str | None, text: bytes = b"") -> dict[Path, bytes]:

@@ -6,6 +6,7 @@ import pytest
 
 import bench
 from bench.running import registry
+from bench.running.sources import imported_files
 
 MINE = """from bench.method import OneVae
 
@@ -134,3 +135,12 @@ def test_her_own_oserror_fails_her_run_alone(mine, tmp_path):
     mine.write_text(MINE.replace("return super().loss(batch)", "raise PermissionError(13, 'Not yours')"))
     hers, other = bench.run("demo", [mine, "finetune"], budget="smoke", device="cpu", out=tmp_path)
     assert (hers.status, other.status) == ("failed", "done") and "Not yours" in hers.error
+
+
+def test_a_package_that_pip_put_on_the_path_is_not_the_users_source(tmp_path, monkeypatch):
+    for name in ("bought", "made"):
+        (tmp_path / f"{name}.py").write_text("")
+    (tmp_path / "bought-1.dist-info").mkdir()
+    (tmp_path / "bought-1.dist-info" / "RECORD").write_text("bought.py,,\n")
+    monkeypatch.syspath_prepend(tmp_path)
+    assert [path.name for path in imported_files(b"import bought, made", ())] == ["made.py"]
