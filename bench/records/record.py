@@ -157,7 +157,9 @@ class Record(BaseModel):
 
     def measure(self, rows: Iterable[Measurement]) -> None:
         """Adds measurements, each in place of any earlier one of the same point, task and metric."""
-        self.measurements = list({row[:3]: row for row in [*self.measurements, *rows]}.values())
+        latest = {row[:3]: row for row in [*self.measurements, *rows]}.values()
+        # Format 1 had `fid` only at the end, so its readers take the first that they find for the final one.
+        self.measurements = sorted(latest, key=lambda row: row.metric == "fid" and row.after_task < len(self.tasks))
 
     def has(self, scorer: str, after_task: int, basis: dict[str, Any]) -> bool:
         return any((s.scorer, s.after_task, s.basis) == (scorer, after_task, basis) for s in self.scorings)

@@ -139,8 +139,9 @@ def test_her_own_oserror_fails_her_run_alone(mine, tmp_path):
 
 def test_a_package_that_pip_put_on_the_path_is_not_the_users_source(tmp_path, monkeypatch):
     for name in ("bought", "made"):
-        (tmp_path / f"{name}.py").write_text("")
-    (tmp_path / "bought-1.dist-info").mkdir()
-    (tmp_path / "bought-1.dist-info" / "RECORD").write_text("bought.py,,\n")
-    monkeypatch.syspath_prepend(tmp_path)
+        (tmp_path / name).mkdir()
+        (tmp_path / name / f"{name}.py").write_text("")
+        monkeypatch.syspath_prepend(tmp_path / name)
+    (tmp_path / "bought" / "bought-1.dist-info").mkdir()
+    (tmp_path / "bought" / "bought-1.dist-info" / "RECORD").write_text("bought.py,,\n")
     assert [path.name for path in imported_files(b"import bought, made", ())] == ["made.py"]
