@@ -7,8 +7,6 @@ from pathlib import Path
 import numpy as np
 import torch
 from torch import Tensor
-from torchvision.transforms.functional import to_pil_image
-from torchvision.utils import make_grid
 
 from bench.data import TaskData
 from bench.files import replacing
@@ -23,6 +21,10 @@ STRIP = 20
 
 def save_grid(path: Path, rows: Sequence[Tensor]) -> None:
     """Each row is uint8 N x C x H x W."""
+    # Importing torchvision takes over a second, which a command that only hands runs to workers is spared.
+    from torchvision.transforms.functional import to_pil_image
+    from torchvision.utils import make_grid
+
     grid = make_grid(torch.cat([row.cpu() for row in rows]), len(rows[0]), pad_value=128)
     with replacing(path) as scratch:
         to_pil_image(grid).save(scratch)

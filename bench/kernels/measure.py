@@ -11,9 +11,10 @@ from torch import Tensor
 
 from bench.kernels.case import Case, Contest, Side
 from bench.kernels.hardware import hardware_name, product_rate
-from bench.kernels.memory import cpu_peak, cuda_peak, numpy_peak, settle_allocator
+from bench.kernels.memory import cpu_peak, cuda_peak, numpy_peak
 from bench.kernels.results import Result, Timing
 from bench.kernels.timing import interleave, ratio_and_noise
+from bench.training.allocator import settle_allocator
 from bench.training.stepper import Engine
 
 

@@ -9,14 +9,6 @@ import torch
 from torch.autograd.profiler import profile
 
 
-def settle_allocator() -> None:
-    """Frees one large block, as any real run has. Else a small case's time depends on which cases came before it.
-
-    Until then glibc hands freed memory back to the system, and each call pays to fault it in again (mallopt(3)).
-    """
-    torch.empty(31 * 2**20, dtype=torch.uint8)
-
-
 def numpy_peak(run: Callable[[], object]) -> int:
     tracemalloc.start()
     try:

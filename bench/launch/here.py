@@ -6,6 +6,7 @@ import torch
 
 from bench.running.execution import Reporter, execute
 from bench.running.run import Run
+from bench.training.allocator import settle_allocator
 from bench.training.seeds import random_state_kept
 from bench.training.sharing import MOST_LANES, run_together
 
@@ -14,6 +15,7 @@ def run_here(
     runs: Sequence[Run], device: torch.device, reporter: Reporter, processes: int = 1, **options: bool
 ) -> None:
     """Leaves the caller's random state as it was. `processes` share the device; `options` are those of `execute`."""
+    settle_allocator()
     lanes = max(1, min(len(runs), _lanes_for(runs, device) // processes))
     with random_state_kept(device):
         run_together([execute(run, device, reporter, lanes * processes - 1, **options) for run in runs], device, lanes)

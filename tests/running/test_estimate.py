@@ -189,3 +189,11 @@ def test_a_small_command_is_not_rehearsed(monkeypatch, tmp_path):
 )
 def test_times_have_two_digits(seconds, text):
     assert estimate.roughly(seconds) == text
+
+
+def test_a_frozen_component_is_counted_once_on_a_cpu():
+    frozen, changing = (needs("s-f", method, budget="quick") for method in ("degm-2", "lgm"))
+    alone = needs("s-f", "finetune", budget="quick", set={"eval_samples": 10})
+    # It scores one component 5 + 1 times. The mixtures after tasks 3, 4 and 5 have 2, 3 and 4 that were scored before.
+    assert products(frozen.remembered) == pytest.approx(9 / 6 * products(alone.rest), rel=0.05)
+    assert not changing.remembered.any()

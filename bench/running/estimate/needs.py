@@ -68,6 +68,8 @@ class Needs:
     """Each task's, with their number."""
     gpu_steps: list[tuple[Count, float]] = field(default_factory=list)
     rest: Count = field(default_factory=count_of)
+    remembered: Count = field(default_factory=count_of)
+    """The part of `rest` that a CPU is spared, since it scores a frozen component once."""
     shared: Count = field(default_factory=count_of)
     """Scoring the real images, which only the first run does."""
     saving_seconds: float = 0
@@ -79,7 +81,8 @@ class Needs:
         steps = self.gpu_steps if speed.is_gpu else self.steps
         training = [count @ (speed.compiled if n >= speed.compiles_from else speed.plain) for count, n in steps]
         compiles = any(n >= speed.compiles_from for _, n in steps)
-        return float(sum(training) + self.rest @ speed.plain + self.saving_seconds + compiles * COMPILE_SECONDS)
+        rest = self.rest if speed.is_gpu else self.rest - self.remembered
+        return float(sum(training) + rest @ speed.plain + self.saving_seconds + compiles * COMPILE_SECONDS)
 
 
 def needs_of(setup: Setup, sizes: Sequence[Size]) -> Needs | None:
@@ -93,12 +96,14 @@ def needs_of(setup: Setup, sizes: Sequence[Size]) -> Needs | None:
         return None
     stages += [_later(stages, images, place) for place in range(len(stages), len(images))]
     needs = Needs([(s.steps, s.step_count) for s in stages], [(s.gpu_steps, s.step_count) for s in stages])
-    for end, stage in zip(ends, stages, strict=True):
+    for end, before, stage in zip(ends, [None, *stages], stages, strict=False):
         due = [score for score in setup.scores if end == len(tasks) or score.when != "at the end"]
         needs.rest += stage.hooks
         needs.rest += sum(size.test for size in tests.values()) * sum(
             stage.scores[score.scorer] for score in due if not score.is_of_samples
         )
+        if before and stage.has_frozen_components and "forgetting" in stage.scores:
+            needs.remembered += sum(size.test for size in tests.values()) * before.scores["forgetting"] * (end > 2)
         if of_samples := [score for score in due if score.is_of_samples]:
             _add_samples(needs, setup, stage, of_samples, list(dict(tasks[:end]).values()))
         needs.saving_seconds += SAVE_SECONDS + stage.model_bytes / SAVED_BYTES_A_SECOND
@@ -132,6 +137,7 @@ def _later(stages: Sequence[Stage], images: Sequence[int], place: int) -> Stage:
             name: grown(getattr(before, name), getattr(last, name))
             for name in ("hooks", "replayed", "model_bytes", "cpu_bytes", "gpu_bytes")
         },
+        has_frozen_components=last.has_frozen_components,
         scores={name: grown(before.scores[name], count) for name, count in last.scores.items()},
     )
 

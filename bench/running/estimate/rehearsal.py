@@ -9,7 +9,7 @@ from unittest.mock import patch
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from bench.evaluation import catalogue
 from bench.method import BLOCK, Ability, Examples, Lesson, Method, Plan, World, component
@@ -46,6 +46,7 @@ class Stage:
     gpu_steps: Count = field(default_factory=count_of)
     scores: dict[str, Count] = field(default_factory=dict)
     step_count: float = 0
+    has_frozen_components: bool = False
     replayed: float = 0
     model_bytes: float = 0
     cpu_bytes: float = 0
@@ -167,6 +168,11 @@ class _Rehearsal(Trainer):
         self.stage.gpu_steps += steps * count
         self.stage.step_count += steps
         stepper.learn_only(None)
+        learning = {id(each) for optimiser in stepper.optimisers for each in optimiser.parameters}
+        older = self.method.components()[:-1] if Ability.DENSITY in abilities_of(self.method) else ()
+        self.stage.has_frozen_components = bool(older) and all(
+            isinstance(part, nn.Module) and learning.isdisjoint(map(id, part.parameters())) for part in older
+        )
 
     def _find_midway_plans(self, feed: Feed, steps: int, review_every: int) -> None:
         stepper, most_calls = self._start(feed, steps), self.counter.total[0] + HOOK_CALLS
