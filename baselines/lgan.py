@@ -8,6 +8,7 @@ from torch import Tensor, nn
 
 from bench.method import (
     NOISE_INPUTS,
+    SHORT_RECIPE,
     Batch,
     Examples,
     GanRecipe,
@@ -31,6 +32,7 @@ class Lgan(OneClassifier[GanSettings]):
     source = "Shin, Lee, Kim and Kim, Continual Learning with Deep Generative Replay, NeurIPS 2017"
     departures: ClassVar[tuple[str, ...]] = (
         "The new task has 1 / t of each batch, in place of that weight in the loss.",
+        SHORT_RECIPE,
     )
 
     old_generator: nn.Module

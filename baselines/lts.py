@@ -9,6 +9,7 @@ from torch.nn import functional as F
 
 from bench.method import (
     NOISE_INPUTS,
+    SHORT_RECIPE,
     Batch,
     Examples,
     GanRecipe,
@@ -32,7 +33,7 @@ TEACHER_CHANNELS = (512, 512, 512, 256, 512)
 class Lts(TeacherStudent[GanSettings]):
     name = "lts"
     source = "Ye and Bors, Lifelong Teacher-Student Network Learning, TPAMI 2022"
-    departures = ("Replay is uniform over past task codes, and the critic has one output for each code.",)
+    departures = ("Replay is uniform over past task codes, and the critic has one output for each code.", SHORT_RECIPE)
 
     def __init__(self, settings: GanSettings, world: World) -> None:
         super().__init__(settings, world)

@@ -9,6 +9,7 @@ from torch.nn import functional as F
 from bench.baselines.lgan import Lgan
 from bench.method import (
     NOISE_INPUTS,
+    SHORT_RECIPE,
     Batch,
     Examples,
     GanSettings,
@@ -23,7 +24,10 @@ from bench.method import (
 class Mergan(Lgan):
     name = "mergan"
     source = "Wu et al., Memory Replay GANs, NeurIPS 2018"
-    departures = ("What is scored is the sequence's classifier, trained on the replay, not the critic's class head.",)
+    departures = (
+        "What is scored is the sequence's classifier, trained on the replay, not the critic's class head.",
+        SHORT_RECIPE,
+    )
 
     def __init__(self, settings: GanSettings, world: World) -> None:
         assert world.classes

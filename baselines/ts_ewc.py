@@ -2,7 +2,7 @@
 
 from bench.baselines.ewc import Ewc, EwcSettings
 from bench.baselines.lgan import Lgan
-from bench.method import GanSettings
+from bench.method import SHORT_RECIPE, GanSettings
 
 
 class TsEwcSettings(EwcSettings, GanSettings):
@@ -13,4 +13,4 @@ class TsEwc(Ewc, Lgan):
     name = "ts-ewc"
     source = "Ye and Bors, TPAMI 2023, Table 5"
     Settings = TsEwcSettings
-    departures = ("The paper does not define it; here it is `lgan` with the penalty and lambda of `ewc`.",)
+    departures = ("The paper does not define it; here it is `lgan` with the penalty and lambda of `ewc`.", SHORT_RECIPE)

@@ -11,6 +11,7 @@ from torch.nn import functional as F
 
 from bench.method import (
     NOISE_INPUTS,
+    SHORT_RECIPE,
     Batch,
     Examples,
     GanRecipe,
@@ -56,6 +57,7 @@ class Dts(TeacherStudent[DtsSettings]):
     departures = (
         "The gradient penalty takes each sample's whole gradient norm, and KFD squares the distance between means.",
         "The NLL score compares the student's mean negative ELBO under the expert that its head infers.",
+        SHORT_RECIPE,
     )
     presets: ClassVar[dict[str, dict[str, Any]]] = {
         "d-ts-nll": {"score": "nll"},

@@ -2,12 +2,13 @@
 
 from torch import Tensor, nn
 
-from bench.method import NOISE_INPUTS, Backbone, Batch, GanRecipe, GanSettings, Phase, TrainSet, World
+from bench.method import NOISE_INPUTS, SHORT_RECIPE, Backbone, Batch, GanRecipe, GanSettings, Phase, TrainSet, World
 
 
 class Gan(Backbone[GanSettings]):
     name = "gan"
     source = "Gulrajani et al., Improved Training of Wasserstein GANs, NeurIPS 2017"
+    departures = (SHORT_RECIPE,)
 
     def __init__(self, settings: GanSettings, world: World) -> None:
         super().__init__(settings, world)

@@ -4,7 +4,7 @@ from bench.method.backbone import Backbone
 from bench.method.base import Method, Plan, Settings, VaeSettings
 from bench.method.classifier import OneClassifier, class_loss, label, labels_of
 from bench.method.component import Component, GaussianComponent, Vae, log_mean_exp
-from bench.method.gan import NOISE_INPUTS, GanRecipe, GanSettings, critic_loss, critic_phase, gan_adam
+from bench.method.gan import NOISE_INPUTS, SHORT_RECIPE, GanRecipe, GanSettings, critic_loss, critic_phase, gan_adam
 from bench.method.lesson import (
     BLOCK,
     Adam,
@@ -34,6 +34,7 @@ from bench.spec.world import World
 __all__ = [
     "BLOCK",
     "NOISE_INPUTS",
+    "SHORT_RECIPE",
     "Ability",
     "Adam",
     "Backbone",

@@ -27,6 +27,10 @@ def rate_factor(world: World) -> float:
     return world.learning_rate / (2e-4 if world.convolutional else 1e-4)
 
 
+SHORT_RECIPE = "At reduced budgets its GAN has the logistic loss and averaged weights, in place of WGAN-GP."
+"""For a method's `departures`."""
+
+
 class GanSettings(Settings):
     recipe: Literal["paper", "short", "scripts"] | None = None
     """None is `short` with narrowed networks or a learning rate from 1e-3, as at reduced budgets, and else `paper`."""

@@ -92,7 +92,8 @@ _ERRATA: list[tuple[dict[str, str], str]] = [
     (
         {"metric": "ll_task", "method": "degm-elbo degm-iwelbo-5 degm-iwelbo-50"},
         "DEGM's released score for specific nodes is not a lower bound, so its printed rows may be off either way. "
-        "Ours uses the exact density of the summed latent.",
+        "Ours uses the exact density of the summed latent. The scripts also leave such a node's encoder half unused, "
+        "which at a reduced budget costs 2 to 3 nats of the mean.",
     ),
     (
         {"metric": "ll_task"},
