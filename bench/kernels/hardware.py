@@ -14,8 +14,8 @@ def hardware_name(device: torch.device) -> str:
 
 
 @cache
-def product_rate(device: torch.device, precision: str) -> float:
-    """Floating-point operations a second in a large matrix product: the best of a few."""
+def product_rate(device: torch.device, precision: str, threads: int) -> float:
+    """Floating-point operations a second in a large matrix product: the best of a few. `threads` keys the cache."""
     side = 8192 if device.type == "cuda" else 1536
     matrix = torch.randn(side, side, device=device).to(torch.bfloat16 if precision == "bfloat16" else torch.float32)
     with fast_products(precision, device):

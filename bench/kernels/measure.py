@@ -3,10 +3,13 @@
 import gc
 import math
 import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
 from time import perf_counter
 
 import numpy as np
 import torch
+from threadpoolctl import threadpool_limits
 from torch import Tensor
 
 from bench.kernels.case import Case, Contest, Side
@@ -25,12 +28,25 @@ def measure(case: Case, engine: Engine, seconds: float) -> Result:
     gc.collect()  # The last case's graphs must not be freed in the middle of this one's capture.
     settle_allocator()
     try:
-        _fill(result, case.build(engine), device, seconds)
+        with _one_thread() if case.size == "small" and device.type == "cpu" else nullcontext():
+            _fill(result, case.build(engine), device, seconds)
     except Exception as error:
         traceback.print_exc()
         result.error = f"{type(error).__name__}: {error}"
     result.wall_seconds = perf_counter() - start
     return result
+
+
+@contextmanager
+def _one_thread() -> Iterator[None]:
+    """On small inputs, the two sides' idle threads fight for the cores, and that would be what is timed."""
+    before = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        with threadpool_limits(1, "blas"):
+            yield
+    finally:
+        torch.set_num_threads(before)
 
 
 def answer_of(side: Side) -> Tensor:
@@ -59,7 +75,7 @@ def _fill(result: Result, contest: Contest, device: torch.device, seconds: float
         )
         if contest.flops:
             timing.flops_a_second = contest.flops() / timing.seconds
-            timing.share_of_limit = timing.flops_a_second / product_rate(device, precision)
+            timing.share_of_limit = timing.flops_a_second / product_rate(device, precision, torch.get_num_threads())
 
 
 def _warm_up(side: Side, device: torch.device) -> tuple[Tensor, int]:

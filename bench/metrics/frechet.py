@@ -13,6 +13,7 @@ from torch import Tensor
 from bench.metrics.inputs import check_features
 
 BLOCK_ROWS = 512
+THREADS_PAY_FROM = 1024
 
 
 def frechet_distance(a: Tensor, b: Tensor) -> float:
@@ -50,7 +51,7 @@ class Gaussian:
         covariance = other._covariance.numpy()
         if order is not None:
             covariance = (covariance + np.triu(covariance, 1).T).take(order, 0).take(order, 1)
-        with _torch_threads():
+        with _blas_threads(self.width):
             product, _ = lapack.dsygst(covariance.T, factor, itype=2, lower=True)
             eigenvalues = eigvalsh(product[:rank, :rank], driver="ev", overwrite_a=True, check_finite=False)
         return torch.from_numpy(eigenvalues)
@@ -58,7 +59,7 @@ class Gaussian:
     @cached_property
     def _cholesky(self) -> tuple[np.ndarray, np.ndarray | None, int]:
         """The factor, an order of the features if the covariance is singular and needs one, and the rank."""
-        with _torch_threads():
+        with _blas_threads(self.width):
             factor, singular = lapack.dpotrf(self._covariance.numpy().T, lower=True, clean=False)
             if not singular:
                 return factor, None, self.width
@@ -85,14 +86,16 @@ class Gaussian:
     def _covariance(self) -> Tensor:
         """Only its upper triangle may be read."""
         total, weight = self.mean.new_zeros(self.width, self.width), 1 / (self.count - 1)
-        centred = (block.sub_(self.mean) for block in self._blocks())
         if total.device.type != "cpu":
-            for block in centred:
+            for block in (block.sub_(self.mean) for block in self._blocks()):
                 total.addmm_(block.T, block, alpha=weight)
             return total
-        with _torch_threads():
-            for block in centred:
-                blas.dsyrk(weight, block.numpy().T, beta=1, c=total.numpy().T, lower=True, overwrite_c=True)
+        # NumPy centres them, so that torch's threads stay asleep.
+        features = self.features if self.features.dtype == torch.float64 else self.features.float()
+        with _blas_threads(self.width):
+            for block in features.split(BLOCK_ROWS):
+                centred = block.numpy() - self.mean.numpy()
+                blas.dsyrk(weight, centred.T, beta=1, c=total.numpy().T, lower=True, overwrite_c=True)
         return total
 
     def _blocks(self) -> Iterator[Tensor]:
@@ -101,9 +104,9 @@ class Gaussian:
         return (buffer[: len(block)].copy_(block) for block in self.features.split(BLOCK_ROWS))
 
 
-def _torch_threads() -> AbstractContextManager:
-    """NumPy and SciPy would otherwise take every core, in every worker."""
-    return _thread_pools().limit(limits=torch.get_num_threads(), user_api="blas")
+def _blas_threads(width: int) -> AbstractContextManager:
+    """SciPy would take every core, in every worker. On small matrices its threads only fight with torch's."""
+    return _thread_pools().limit(limits=torch.get_num_threads() if width >= THREADS_PAY_FROM else 1, user_api="blas")
 
 
 _thread_pools = cache(ThreadpoolController)

@@ -39,7 +39,7 @@ def toy(cli, monkeypatch, tmp_path):
     cases = [Case("broken", "small", "plain", broken), *(Case("toy", s, "plain", build) for s in ("small", "large"))]
     monkeypatch.setattr(suite, "CASES", cases)
     monkeypatch.setattr(timing, "perf_counter", lambda: state.now)
-    monkeypatch.setattr(measure, "product_rate", lambda device, precision: 1e9)
+    monkeypatch.setattr(measure, "product_rate", lambda *_: 1e9)
     state.run = run
     return state
 
