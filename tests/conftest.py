@@ -8,6 +8,8 @@ from bench.cli import main
 
 # The tests' networks are tiny, and test workers that each take every core slow each other down.
 os.environ.setdefault("OMP_NUM_THREADS", "1")
+# Tables fold to this width, and readline exports it to the test workers.
+os.environ.pop("COLUMNS", None)
 
 
 class Outcome(NamedTuple):
