@@ -45,7 +45,7 @@ class Lgan(OneClassifier[GanSettings]):
 
     @classmethod
     def version_in(cls, settings: GanSettings, world: World) -> int:
-        return cls.version + (settings.recipe_in(world) == "short")
+        return cls.version + settings.recipe_changes(world)
 
     def grow(self, plan: Plan) -> None:
         if self.tasks_done:
@@ -59,14 +59,14 @@ class Lgan(OneClassifier[GanSettings]):
         self.task = train
         if not self.tasks_done:
             self.networks.start_at_mean(self.generator, train.mean())
-        self.recipe.begin(self.generator)
+        self.recipe.begin(self.generator, self.critic)
         return Lesson()
 
     def end_task(self, train: TrainSet) -> None:
         self.recipe.end(self.generator)
 
     def generate(self, generator: nn.Module, count: int) -> Examples:
-        return Examples(self.pixels.draw(generator(self.recipe.noise(count, self.device))))
+        return Examples(self.recipe.draw(generator, count))
 
     def recall(self, count: int) -> Examples:
         return label(self.old_classifier, self.generate(self.old_generator, count).images)
@@ -84,7 +84,7 @@ class Lgan(OneClassifier[GanSettings]):
         return self.recipe.critic_loss(self.critic, real, self.generate(self.generator, len(real)).images)
 
     def generator_loss(self, batch: Batch) -> Tensor:
-        return self.recipe.generator_loss(self.critic, self.generate(self.generator, len(batch.images)).images)
+        return self.recipe.generator_loss(self.critic, self.recipe.raw(self.generator, len(batch.images)))
 
     def phases(self) -> list[Phase]:
         gan = self.recipe.phases(self.critic, self.critic_loss, "generator", self.generator, self.generator_loss)

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 from torch.nn import functional as F
 
 from bench.method import (
@@ -44,7 +44,7 @@ class Lts(TeacherStudent[GanSettings]):
 
     @classmethod
     def version_in(cls, settings: GanSettings, world: World) -> int:
-        return cls.version + (settings.recipe_in(world) == "short")
+        return cls.version + settings.recipe_changes(world)
 
     def grow(self, plan: Plan) -> None:
         if self.tasks_done:
@@ -52,12 +52,11 @@ class Lts(TeacherStudent[GanSettings]):
             widen(self.critic[-1], outputs=1)
             self.student.add_code()
 
-    def draw(self, generator: nn.Module, codes: Tensor) -> Tensor:
-        noise = self.recipe.noise(len(codes), self.device)
-        return self.pixels.draw(generator(torch.cat([noise, F.one_hot(codes, self.student.codes)], 1)))
+    def condition(self, codes: Tensor) -> Tensor:
+        return F.one_hot(codes, self.student.codes)
 
     def generate(self, codes: Tensor) -> Tensor:
-        return self.draw(self.recipe.teacher(self.teacher), codes)
+        return self.recipe.draw(self.recipe.teacher(self.teacher), len(codes), self.condition(codes))
 
     def generate_task(self, code: int, count: int) -> Tensor:
         return self.generate(torch.full((count,), code, device=self.device))
@@ -77,7 +76,7 @@ class Lts(TeacherStudent[GanSettings]):
         if not self.tasks_done:
             for decoder in (self.teacher, self.student.decoder):
                 self.networks.start_at_mean(decoder, train.mean())
-        self.recipe.begin(self.teacher)
+        self.recipe.begin(self.teacher, self.critic)
         return Lesson(self.replay, self.world.scaled(REPLAY_IMAGES)) if self.tasks_done else Lesson()
 
     def end_task(self, train: TrainSet) -> None:
@@ -88,16 +87,15 @@ class Lts(TeacherStudent[GanSettings]):
             return torch.zeros_like(batch.step).expand(len(batch.images))
         return batch.codes.where(batch.codes >= 0, self.tasks_done)
 
-    def score(self, codes: Tensor, images: Tensor) -> Tensor:
-        return self.critic(images).float().gather(1, codes[:, None])
-
     def critic_loss(self, batch: Batch) -> Tensor:
         codes = self.codes(batch)
-        return self.recipe.critic_loss(partial(self.score, codes), batch.images, self.draw(self.teacher, codes))
+        fake = self.recipe.draw(self.teacher, len(codes), self.condition(codes))
+        return self.recipe.critic_loss(self.critic, batch.images, fake, codes)
 
     def teacher_loss(self, batch: Batch) -> Tensor:
         codes = self.codes(batch)
-        return self.recipe.generator_loss(partial(self.score, codes), self.draw(self.teacher, codes))
+        raw = self.recipe.raw(self.teacher, len(codes), self.condition(codes))
+        return self.recipe.generator_loss(self.critic, raw, codes)
 
     def student_batch(self, batch: Batch) -> Examples:
         if not self.tasks_done:

@@ -36,7 +36,7 @@ class Mergan(Lgan):
 
     @classmethod
     def version_in(cls, settings: GanSettings, world: World) -> int:
-        return cls.version + 1
+        return cls.version + (settings.recipe_changes(world) or 1)
 
     def plan(self, train: TrainSet) -> Plan:
         return super().plan(train) if self.tasks_done else {"action": "start"}
@@ -50,27 +50,28 @@ class Mergan(Lgan):
     def freeze(self) -> None:
         self.old_generator = copy.deepcopy(self.generator)
 
-    def generate(self, generator: nn.Module, count: int) -> Examples:
+    def ask(self, count: int) -> tuple[Tensor, Tensor]:
+        """Random classes, and the generator's input for them: as long as the noise, so that the two have equal say."""
         labels = torch.randint(self.classes, (count,), device=self.device)
-        noise = self.recipe.noise(count, self.device)
-        # The class is given the length of the noise, so that the two start with equal say.
-        condition = F.one_hot(labels, self.classes) * NOISE_INPUTS**0.5
-        return Examples(self.pixels.draw(generator(torch.cat([noise, condition], 1))), labels)
+        return labels, F.one_hot(labels, self.classes) * NOISE_INPUTS**0.5
+
+    def generate(self, generator: nn.Module, count: int) -> Examples:
+        labels, condition = self.ask(count)
+        return Examples(self.recipe.draw(generator, count, condition), labels)
 
     def recall(self, count: int) -> Examples:
         return self.generate(self.old_generator, count)
 
-    def score(self, x: Tensor) -> Tensor:
-        """The critic's first output. The others are class logits."""
-        return self.critic(x)[:, 0]
-
     def class_logits(self, images: Tensor) -> Tensor:
-        return self.critic(self.recipe.seen(images))[:, 1:]
+        """The critic's outputs after its first."""
+        return self.recipe.judge(self.critic)(images)[:, 1:]
 
     def critic_loss(self, batch: Batch) -> Tensor:
         real, fake = self.student_batch(batch), self.generate(self.generator, len(batch.images))
-        return self.recipe.critic_loss(self.score, real.images, fake.images) + class_loss(self.class_logits, real)
+        return self.recipe.critic_loss(self.critic, real.images, fake.images) + class_loss(self.class_logits, real)
 
     def generator_loss(self, batch: Batch) -> Tensor:
-        fake = self.generate(self.generator, len(batch.images))
-        return self.recipe.generator_loss(self.score, fake.images) + class_loss(self.class_logits, fake)
+        labels, condition = self.ask(len(batch.images))
+        raw = self.recipe.raw(self.generator, len(labels), condition)
+        fake = Examples(self.pixels.draw(raw), labels)
+        return self.recipe.generator_loss(self.critic, raw) + class_loss(self.class_logits, fake)

@@ -80,7 +80,7 @@ class Dts(TeacherStudent[DtsSettings]):
 
     @classmethod
     def version_in(cls, settings: DtsSettings, world: World) -> int:
-        return cls.version + (settings.recipe_in(world) == "short" or bool(world.classes))
+        return cls.version + (settings.recipe_changes(world) or bool(world.classes))
 
     @classmethod
     def needs_features(cls, settings: DtsSettings) -> bool:
@@ -90,12 +90,9 @@ class Dts(TeacherStudent[DtsSettings]):
     def expansion_thresholds(cls, settings: DtsSettings, world: World, budget: str, extractor: str) -> dict[str, float]:
         return usual_threshold(settings.score, settings.threshold, world, budget, extractor)
 
-    def draw(self, generator: nn.Module, count: int) -> Tensor:
-        return self.pixels.draw(generator(self.recipe.noise(count, self.device)))
-
     def generate(self, expert: int, count: int) -> Tensor:
         generator = self.experts[expert]
-        return self.draw(self.recipe.teacher(generator) if expert == self.active else generator, count)
+        return self.recipe.draw(self.recipe.teacher(generator) if expert == self.active else generator, count)
 
     def recall(self, expert: int, count: int, soft: bool = False) -> Examples:
         images = self.generate(expert, count)
@@ -143,7 +140,7 @@ class Dts(TeacherStudent[DtsSettings]):
             self.networks.start_at_mean(self.student.decoder, train.mean())
         if not self.reusing:
             self.networks.start_at_mean(self.experts[self.active], train.mean())
-        self.recipe.begin(self.experts[self.active])
+        self.recipe.begin(self.experts[self.active], self.critic)
         if not self.reusing:
             return Lesson()
         epochs = min(self.settings.reuse_epochs or self.world.epochs, self.world.epochs)
@@ -154,11 +151,11 @@ class Dts(TeacherStudent[DtsSettings]):
 
     def critic_loss(self, batch: Batch) -> Tensor:
         return self.recipe.critic_loss(
-            self.critic, batch.images, self.draw(self.experts[self.active], len(batch.images))
+            self.critic, batch.images, self.recipe.draw(self.experts[self.active], len(batch.images))
         )
 
     def expert_loss(self, batch: Batch) -> Tensor:
-        return self.recipe.generator_loss(self.critic, self.draw(self.experts[self.active], len(batch.images)))
+        return self.recipe.generator_loss(self.critic, self.recipe.raw(self.experts[self.active], len(batch.images)))
 
     def real(self, count: int, soft: bool) -> Examples:
         drawn = self.task.draw(count)

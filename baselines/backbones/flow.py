@@ -7,7 +7,19 @@ import torch
 from pydantic import Field, PositiveInt
 from torch import Tensor
 
-from bench.method import Ability, Adam, Backbone, Batch, Phase, Settings, TrainSet, UNet, World, has_fast_bfloat16
+from bench.method import (
+    Ability,
+    Adam,
+    Backbone,
+    Batch,
+    Phase,
+    Settings,
+    TrainSet,
+    UNet,
+    World,
+    averaging_step,
+    has_fast_bfloat16,
+)
 from bench.methods.lineage import rise_hold_fall
 
 LEAST_NOISE = 0.05
@@ -83,14 +95,9 @@ class Flow(Backbone[FlowSettings]):
         return [part.as_strided(weight.shape, weight.stride()) for part, weight in zip(parts, weights, strict=True)]
 
     def phases(self) -> list[Phase]:
-        weights, averages = list(self.parameters()), self.averages()
-
-        def update_average(batch: Batch) -> None:
-            # In a short task the average spans a tenth of the steps, or it would remember where they started.
-            torch._foreach_lerp_(averages, list(weights), max(1 - self.settings.averaging, min(1, 10 / batch.steps)))
-
+        update_average = averaging_step(self.averages(), self.parameters(), self.settings.averaging)
         adam = Adam(betas=(0.9, 0.99), clip_norm=1, schedule=rise_hold_fall)
-        return [Phase("flow", weights, self.loss, adam, update_average)]
+        return [Phase("flow", self.parameters(), self.loss, adam, update_average)]
 
     def end_task(self, train: TrainSet) -> None:
         torch._foreach_copy_(list(self.parameters()), self.averages())

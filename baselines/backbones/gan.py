@@ -1,6 +1,6 @@
 """The WGAN-GP of which D-TS makes its teacher."""
 
-from torch import Tensor, nn
+from torch import Tensor
 
 from bench.method import NOISE_INPUTS, SHORT_RECIPE, Backbone, Batch, GanRecipe, GanSettings, Phase, TrainSet, World
 
@@ -17,27 +17,24 @@ class Gan(Backbone[GanSettings]):
 
     @classmethod
     def version_in(cls, settings: GanSettings, world: World) -> int:
-        return cls.version + (settings.recipe_in(world) == "short")
+        return cls.version + settings.recipe_changes(world)
 
     def begin_task(self, train: TrainSet) -> None:
         if not self.tasks_done:
             self.networks.start_at_mean(self.generator, train.mean())
-        self.recipe.begin(self.generator)
+        self.recipe.begin(self.generator, self.critic)
 
     def end_task(self, train: TrainSet) -> None:
         self.recipe.end(self.generator)
 
-    def draw(self, generator: nn.Module, count: int) -> Tensor:
-        return self.pixels.draw(generator(self.recipe.noise(count, self.device)))
-
     def critic_loss(self, batch: Batch) -> Tensor:
-        return self.recipe.critic_loss(self.critic, batch.images, self.draw(self.generator, len(batch.images)))
+        return self.recipe.critic_loss(self.critic, batch.images, self.recipe.draw(self.generator, len(batch.images)))
 
     def loss(self, batch: Batch) -> Tensor:
-        return self.recipe.generator_loss(self.critic, self.draw(self.generator, len(batch.images)))
+        return self.recipe.generator_loss(self.critic, self.recipe.raw(self.generator, len(batch.images)))
 
     def phases(self) -> list[Phase]:
         return self.recipe.phases(self.critic, self.critic_loss, "generator", self.generator, self.loss)
 
     def sample(self, count: int) -> Tensor:
-        return self.draw(self.recipe.teacher(self.generator), count)
+        return self.recipe.draw(self.recipe.teacher(self.generator), count)

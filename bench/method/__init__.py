@@ -1,10 +1,12 @@
 """Everything that a method may use. Built-in methods have no other access to the harness."""
 
+from bench.method.averaging import averaging_step
 from bench.method.backbone import Backbone
 from bench.method.base import Method, Plan, Settings, VaeSettings
 from bench.method.classifier import OneClassifier, class_loss, label, labels_of
 from bench.method.component import Component, GaussianComponent, Vae, log_mean_exp
-from bench.method.gan import NOISE_INPUTS, SHORT_RECIPE, GanRecipe, GanSettings, critic_loss, critic_phase, gan_adam
+from bench.method.gan import NOISE_INPUTS, critic_loss, critic_phase, gan_adam
+from bench.method.gan_recipe import SHORT_RECIPE, GanRecipe, GanSettings
 from bench.method.lesson import (
     BLOCK,
     Adam,
@@ -67,6 +69,7 @@ __all__ = [
     "VaeSettings",
     "World",
     "add_terms",
+    "averaging_step",
     "class_loss",
     "critic_loss",
     "critic_phase",

@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 from torch.nn.parameter import is_lazy
 
+from bench.networks.doubling import DoublingConv
 from bench.networks.gaussian import Gaussian
 from bench.networks.pixels import at_least_float32, pixels_of
 from bench.networks.winograd import SameSizeConv
@@ -174,7 +175,7 @@ class Networks:
         layers: list[nn.Module] = []
         for index, (a, b) in enumerate(pairwise(sizes)):
             # A transposed convolution of stride 1 is a convolution with its kernel flipped.
-            layer = SameSizeConv(a, b) if index in (1, 3) else nn.ConvTranspose2d(a, b, 3, 2, 1, 1)
+            layer = SameSizeConv(a, b) if index in (1, 3) else DoublingConv(a, b, 3)
             layers += [self._start(layer), nn.ReLU(inplace=True)]
         layers.append(self._start(nn.Conv2d(sizes[-1], self.world.channels, 3, 1, 1)))
         return [*layers, Trim(self.world.size)] if self.world.size % self._magnification else layers

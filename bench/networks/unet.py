@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from bench.networks.doubling import DoublingConv
 from bench.spec.world import World
 
 CHANNELS = (256, 384, 512)
@@ -50,7 +51,7 @@ class UNet(nn.Module):
         self.encoder = nn.ModuleList(Block(width, conditions) for width in widths)
         self.decoder = nn.ModuleList(Block(width, conditions) for width in widths)
         self.down = nn.ModuleList(nn.Conv2d(fine, coarse, 2, 2) for fine, coarse in pairwise(widths))
-        self.up = nn.ModuleList(nn.ConvTranspose2d(coarse, fine, 2, 2) for fine, coarse in pairwise(widths))
+        self.up = nn.ModuleList(DoublingConv(coarse, fine, 2) for fine, coarse in pairwise(widths))
         self.write = convolution(widths[0], 4 * world.channels, zeroed=True)
         self.to(memory_format=torch.channels_last)
 
