@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from bench.method import Component, Method
+from bench.method.component import best_component
 from bench.metrics.likelihood import Estimator
 from bench.training.checkpoint import checksum, tensors_of
 
@@ -53,4 +54,4 @@ class RememberingEstimator(Estimator):
             else:
                 known[asked] = component.elbo(x)
             elbos.append(known[asked])
-        return (torch.stack(elbos, 1) + model.log_shares()).argmax(1)
+        return best_component(elbos, model.log_shares())

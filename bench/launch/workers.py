@@ -56,7 +56,10 @@ def run_in_workers(
             missing.append(run)
     missing.sort(key=lambda run: -needs[run.name].seconds(this_processor()) if run.name in needs else 0)
     largest = max((each.memory for each in needs.values()), default=PROCESS_BYTES)
-    devices = devices[: max(1, int(psutil.virtual_memory().available // largest))]
+    fitting = max(1, int(psutil.virtual_memory().available // largest))
+    if fitting < min(len(devices), len(missing)):
+        print(f"The free memory holds only {fitting} of {len(devices)} workers.", file=sys.stderr)
+    devices = devices[:fitting]
     # A GPU worker takes its whole share, to keep several runs on the device at once.
     batches = len(missing) if devices[0].type == "cpu" else min(len(devices), len(missing))
     _Pool([missing[start::batches] for start in range(batches)], devices, threads, display, tensorboard).drain()

@@ -12,7 +12,7 @@ from pydantic import BaseModel, ConfigDict, PositiveInt
 from torch import Tensor, nn
 from typing_extensions import TypeVar
 
-from bench.method.component import Component, GaussianComponent
+from bench.method.component import Component, GaussianComponent, best_component
 from bench.method.lesson import Batch, Examples, Lesson, Phase, TrainSet, mean_in_blocks
 from bench.networks.papers import Networks
 from bench.spec.abilities import Ability
@@ -168,7 +168,7 @@ class Method(nn.Module, Generic[S]):
         components = self.components() if _defines(type(self), "components") else ()
         if len(components) <= 1:
             return torch.zeros(len(x), dtype=torch.long, device=x.device)
-        return (torch.stack([component.elbo(x) for component in components], 1) + self.log_shares()).argmax(1)
+        return best_component([component.elbo(x) for component in components], self.log_shares())
 
     def reconstruct(self, x: Tensor, sampled: bool = False, chosen: Tensor | None = None) -> Tensor:
         """`chosen` is `choose(x)`, where the caller has it."""

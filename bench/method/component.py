@@ -24,6 +24,11 @@ def log_mean_exp(values: Tensor) -> Tensor:
     return values.logsumexp(0) - math.log(len(values)) if len(values) > 1 else values[0]
 
 
+def best_component(elbos: list[Tensor], log_shares: Tensor) -> Tensor:
+    """For each image, from each component's ELBOs."""
+    return (torch.stack(elbos, 1) + log_shares).argmax(1)
+
+
 def resamples(samples: int, device: torch.device) -> bool:
     return device.type == "cpu" and samples >= RESAMPLES_FROM
 

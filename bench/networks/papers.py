@@ -12,6 +12,7 @@ from torch.nn.parameter import is_lazy
 from bench.networks.doubling import DoublingConv
 from bench.networks.gaussian import Gaussian
 from bench.networks.pixels import at_least_float32, pixels_of
+from bench.networks.tanh import QuickTanh
 from bench.networks.winograd import SameSizeConv
 from bench.spec.world import World
 
@@ -124,7 +125,7 @@ class Networks:
 
     def dense(self, *sizes: int) -> nn.Sequential:
         """Linear layers through `sizes`, each followed by tanh."""
-        return nn.Sequential(*(layer for pair in pairwise(sizes) for layer in (self.linear(*pair), nn.Tanh())))
+        return nn.Sequential(*(layer for pair in pairwise(sizes) for layer in (self.linear(*pair), QuickTanh())))
 
     def start_at_mean(self, decoder: nn.Module, mean_image: Tensor) -> None:
         """Sets a decoder's last bias to give a task's mean image (in [0, 1]); its mean colour, if it has one a channel.

@@ -10,6 +10,7 @@ from torch.nn import functional as F
 from bench.spec.world import World
 
 LANES = 16
+BITS_A_NAT = 1 / math.log(2)
 MAX_FACTORS = 120  # Each factor is at most 2, and float32 holds up to 2^127.
 
 
@@ -33,9 +34,10 @@ class _BernoulliLogProb(torch.autograd.Function):
             return _bernoulli_log_prob(logits, x)
         # softplus(l) = max(l, 0) + log(1 + exp(-|l|)). Multiplying first leaves one logarithm a lane, not one a pixel.
         logits, x = logits.unflatten(-1, (-1, lanes)), x.unflatten(-1, (-1, lanes))
-        tails = logits.abs().neg_()
-        linear = tails.addcmul(2 * x - 1, logits).sum(-2)
-        return (0.5 * linear - tails.exp_().add_(1).prod(-2).log_()).sum(-1)
+        # In bits, because torch's exp2 can be four times as fast as its exp.
+        tails = logits.abs().mul_(-BITS_A_NAT)
+        linear = tails.addcmul((2 * x - 1) * BITS_A_NAT, logits).sum(-2)
+        return (0.5 / BITS_A_NAT * linear - tails.exp2_().add_(1).prod(-2).log_()).sum(-1)
 
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, Tensor | None]:

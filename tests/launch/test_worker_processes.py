@@ -103,7 +103,7 @@ def test_several_runs_get_a_worker_a_core_unless_told_otherwise(tmp_path, monkey
     assert [usual_jobs(name, torch.device("cuda"), 3) for name in ("auto", "cuda:1")] == [3, 1]
 
 
-def test_the_longest_runs_go_first_and_workers_fit_in_memory(tmp_path, monkeypatch):
+def test_the_longest_runs_go_first_and_workers_fit_in_memory(tmp_path, monkeypatch, capsys):
     runs = Planner(Request("demo", "finetune", range(3), "smoke", out=tmp_path), Problems()).runs()
     needs = {run.name: Needs(saving_seconds=seconds, memory=4e9) for run, seconds in zip(runs, (2, 1, 3), strict=True)}
     monkeypatch.setattr(psutil, "virtual_memory", lambda: SimpleNamespace(available=9e9))
@@ -113,3 +113,4 @@ def test_the_longest_runs_go_first_and_workers_fit_in_memory(tmp_path, monkeypat
     workers.run_in_workers(runs, [torch.device("cpu")] * 3, None, False, needs)
     (pool,) = pools
     assert ([batch[0].seed for batch in pool.waiting], len(pool.devices), pool.threads) == ([2, 0, 1], 2, 2)
+    assert "only 2 of 3 workers" in capsys.readouterr().err
