@@ -7,7 +7,7 @@ from torch.nn import functional as F
 
 from bench.data import Images
 from bench.kernels.sample import fashion
-from bench.method import World
+from bench.method import NOISE_INPUTS, GanRecipe, GanSettings, Networks, World
 from bench.metrics import frechet_distance
 from bench.running import registry
 from bench.training.sharing import run_together
@@ -70,3 +70,28 @@ def test_an_old_expert_sits_out_a_batch_that_is_mostly_anothers():
     after = [torch.nn.utils.parameters_to_vector(expert.own_parameters()) for expert in model.experts]
     assert [old.equal(new) for old, new in zip(before, after, strict=True)] == [True, False]
     assert model.experts[0].count > 8
+
+
+@pytest.mark.parametrize("pixel_range", [(0, 1), (-1, 1)])
+def test_a_generator_of_blank_images_is_pulled_back(pixel_range):
+    world = WORLD.model_copy(update={"pixel_range": pixel_range})
+    networks, recipe = Networks(world), GanRecipe(GanSettings(), world)
+    generator, critic = networks.decoder(NOISE_INPUTS), networks.critic()
+    generator[-1].bias.data.fill_(30)
+    recipe.begin(generator, critic)
+    assert (recipe.draw(generator, 4) == 1).all()
+    recipe.generator_loss(critic, recipe.raw(generator, 4)).backward()
+    assert (generator[-1].bias.grad > 1).all()
+
+
+def test_each_task_has_a_new_critic_that_the_finished_model_lacks():
+    networks, recipe = Networks(WORLD), GanRecipe(GanSettings(), WORLD)
+    generator, critic, judges = networks.decoder(NOISE_INPUTS), networks.critic(outputs=3), []
+    for _ in range(2):
+        recipe.begin(generator, critic)
+        judges.append(recipe.judge(critic))
+        recipe.end(generator)
+        assert not recipe.state_dict()
+    first, second = (judge(torch.full((1, *WORLD.shape), 0.8)) for judge in judges)
+    assert first.shape == (1, 3)
+    assert not first.equal(second)
