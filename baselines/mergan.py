@@ -1,6 +1,7 @@
 """MeRGAN by joint retraining: a class-conditional GAN, whose replay keeps the class that was asked for."""
 
 import copy
+from functools import partial
 
 import torch
 from torch import Tensor, nn
@@ -16,12 +17,15 @@ from bench.method import (
     Plan,
     TrainSet,
     World,
-    class_loss,
+    equal_shares,
+    labels_of,
     widen,
 )
 
 
 class Mergan(Lgan):
+    """Its categories are each task's classes. Asked for a class that tasks share, it would draw the easiest task's."""
+
     name = "mergan"
     source = "Wu et al., Memory Replay GANs, NeurIPS 2018"
     departures = (
@@ -36,42 +40,52 @@ class Mergan(Lgan):
 
     @classmethod
     def version_in(cls, settings: GanSettings, world: World) -> int:
-        return cls.version + (settings.recipe_changes(world) or 1)
+        return cls.version + (settings.recipe_changes(world) or 1) + 1
 
     def plan(self, train: TrainSet) -> Plan:
-        return super().plan(train) if self.tasks_done else {"action": "start"}
+        return {"action": "add-categories" if self.tasks_done else "start"}
 
     def grow(self, plan: Plan) -> None:
-        """The class head comes of a plan, because stored models of version 1 have none."""
+        """Stored models of version 1 have neither of these plans, and so no class head and one set of categories."""
         super().grow(plan)
-        if plan["action"] == "start":
+        if plan["action"] == "add-categories":
+            widen(self.generator[0], inputs=self.classes)
+        if plan["action"] in ("start", "add-categories"):
             widen(self.critic[-1], outputs=self.classes)
 
     def freeze(self) -> None:
         self.old_generator = copy.deepcopy(self.generator)
 
-    def ask(self, count: int) -> tuple[Tensor, Tensor]:
-        """Random classes, and the generator's input for them: as long as the noise, so that the two have equal say."""
-        labels = torch.randint(self.classes, (count,), device=self.device)
-        return labels, F.one_hot(labels, self.classes) * NOISE_INPUTS**0.5
+    def ask(self, generator: nn.Module, count: int, task: int | None = None) -> tuple[Tensor, Tensor]:
+        """Random categories, of one task or of all, and the generator's input for them."""
+        known = next(generator.parameters()).shape[1] - NOISE_INPUTS
+        first, end = (0, known) if task is None else (task * self.classes, (task + 1) * self.classes)
+        categories = torch.randint(first, end, (count,), device=self.device)
+        # The category is given the length of the noise, so that the two start with equal say.
+        return categories, F.one_hot(categories, known) * NOISE_INPUTS**0.5
 
-    def generate(self, generator: nn.Module, count: int) -> Examples:
-        labels, condition = self.ask(count)
-        return Examples(self.recipe.draw(generator, count, condition), labels)
+    def generate(self, generator: nn.Module, count: int, task: int | None = None) -> Examples:
+        categories, condition = self.ask(generator, count, task)
+        return Examples(self.recipe.draw(generator, count, condition), categories % self.classes)
 
-    def recall(self, count: int) -> Examples:
-        return self.generate(self.old_generator, count)
+    def student_batch(self, batch: Batch) -> Examples:
+        """Equal shares of the tasks so far, with each row's task for its code."""
+        if not self.tasks_done:
+            return Examples(batch.images, batch.labels, torch.zeros_like(labels_of(batch)))
+        past = [partial(self.generate, self.old_generator, task=task) for task in range(self.tasks_done)]
+        return equal_shares([*past, self.task.draw], len(batch.images))
 
-    def class_logits(self, images: Tensor) -> Tensor:
-        """The critic's outputs after its first."""
-        return self.recipe.judge(self.critic)(images)[:, 1:]
+    def category_loss(self, images: Tensor, categories: Tensor) -> Tensor:
+        """By the critic's outputs after its first."""
+        return F.cross_entropy(self.recipe.judge(self.critic)(images)[:, 1:].float(), categories)
 
     def critic_loss(self, batch: Batch) -> Tensor:
         real, fake = self.student_batch(batch), self.generate(self.generator, len(batch.images))
-        return self.recipe.critic_loss(self.critic, real.images, fake.images) + class_loss(self.class_logits, real)
+        assert real.codes is not None
+        naming = self.category_loss(real.images, real.codes * self.classes + labels_of(real))
+        return self.recipe.critic_loss(self.critic, real.images, fake.images) + naming
 
     def generator_loss(self, batch: Batch) -> Tensor:
-        labels, condition = self.ask(len(batch.images))
-        raw = self.recipe.raw(self.generator, len(labels), condition)
-        fake = Examples(self.pixels.draw(raw), labels)
-        return self.recipe.generator_loss(self.critic, raw) + class_loss(self.class_logits, fake)
+        categories, condition = self.ask(self.generator, len(batch.images))
+        raw = self.recipe.raw(self.generator, len(categories), condition)
+        return self.recipe.generator_loss(self.critic, raw) + self.category_loss(self.pixels.draw(raw), categories)

@@ -157,3 +157,10 @@ def test_the_labelled_students_components_decode_their_own_class_and_code():
     x = torch.rand(8, 1, 4, 4)
     assert torch.equal(model.choose(x) % 2, model.classify(x).argmax(1))
     assert model.rate(x).isfinite().all()
+
+
+@torch.no_grad()
+def test_mergan_draws_the_task_that_it_is_asked_for():
+    model = learn(trainer_of("mergan"), bars(0), bars(1))
+    right_bars = [model.generate(model.generator, 200, task).images[:, 0, 1:3, 2:].mean() for task in (0, 1)]
+    assert right_bars[0] < 0.15 and right_bars[1] > 0.35
