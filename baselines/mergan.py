@@ -17,6 +17,7 @@ from bench.method import (
     Plan,
     TrainSet,
     World,
+    class_loss,
     equal_shares,
     labels_of,
     widen,
@@ -75,17 +76,18 @@ class Mergan(Lgan):
         past = [partial(self.generate, self.old_generator, task=task) for task in range(self.tasks_done)]
         return equal_shares([*past, self.task.draw], len(batch.images))
 
-    def category_loss(self, images: Tensor, categories: Tensor) -> Tensor:
-        """By the critic's outputs after its first."""
-        return F.cross_entropy(self.recipe.judge(self.critic)(images)[:, 1:].float(), categories)
+    def category_logits(self, images: Tensor) -> Tensor:
+        """The critic's outputs after its first."""
+        return self.recipe.judge(self.critic)(images)[:, 1:]
 
     def critic_loss(self, batch: Batch) -> Tensor:
         real, fake = self.student_batch(batch), self.generate(self.generator, len(batch.images))
         assert real.codes is not None
-        naming = self.category_loss(real.images, real.codes * self.classes + labels_of(real))
+        naming = class_loss(self.category_logits, Examples(real.images, real.codes * self.classes + labels_of(real)))
         return self.recipe.critic_loss(self.critic, real.images, fake.images) + naming
 
     def generator_loss(self, batch: Batch) -> Tensor:
         categories, condition = self.ask(self.generator, len(batch.images))
         raw = self.recipe.raw(self.generator, len(categories), condition)
-        return self.recipe.generator_loss(self.critic, raw) + self.category_loss(self.pixels.draw(raw), categories)
+        fooling = self.recipe.generator_loss(self.critic, raw)
+        return fooling + class_loss(self.category_logits, Examples(self.pixels.draw(raw), categories))
